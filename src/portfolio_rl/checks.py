@@ -1,0 +1,37 @@
+"""Argument checks whose errors name the argument and what is allowed."""
+
+import math
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+
+class Rule(NamedTuple):
+    """What a setting may be: in words, as a test, and the type that it is kept as."""
+
+    allowed: str
+    holds: Callable[[Any], bool]
+    kind: type = float
+
+
+POSITIVE = Rule("a finite number above 0", lambda x: 0 < x < math.inf)
+NON_NEGATIVE = Rule("a finite number, 0 or more", lambda x: 0 <= x < math.inf)
+FRACTION = Rule("a number from 0 to 1", lambda x: 0 <= x <= 1)
+COUNT = Rule("a whole number, 1 or more", lambda x: 1 <= x < math.inf and x == int(x), int)
+INDEX = Rule("a whole number, 0 or more", lambda x: isinstance(x, Integral) and int(x) >= 0, int)
+
+
+def checked(name: str, value: Any, rule: Rule) -> Any:
+    """Return `value` as a plain float or int, so that 4 and 4.0 are one setting."""
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{name} must be {rule.allowed}, not {value!r}")
+    if not rule.holds(value):
+        raise ValueError(f"{name} must be {rule.allowed}, not {value!r}")
+    return rule.kind(value)
+
+
+def check_fields(settings: object, **rules: Rule) -> None:
+    """Check the named fields of a frozen dataclass, in its `__post_init__`."""
+    for name, rule in rules.items():
+        label = f"{type(settings).__name__}'s {name}"
+        object.__setattr__(settings, name, checked(label, getattr(settings, name), rule))

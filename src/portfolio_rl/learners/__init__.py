@@ -1,0 +1,1 @@
+"""The learners. Each is handed only what it may know."""
