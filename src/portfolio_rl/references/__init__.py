@@ -1,0 +1,1 @@
+"""Policies to compare against: the true optimum, and the paper's references."""

@@ -1,0 +1,168 @@
+"""Bellman's equation on one grid, for the marginal value of a position.
+
+With V the relative value of a state, m(p, π′) = p − risk′(π′) + E[∂V/∂π(p′, π′) | p] is the worth
+of one more unit held. The best trade brings m level with the cost's slope, and ∂V/∂π is m where
+that trade ends. So m solves an equation of its own, in which the long-run reward does not appear.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from portfolio_rl.problem import Problem
+from portfolio_rl.references.convex import slopes
+from portfolio_rl.references.table_policy import respond
+from portfolio_rl.signals import AR1
+
+
+class Quadrature:
+    """Expectations over the next predictor, as sums over evenly spaced `points` within ±reach.
+
+    What is averaged has kinks and needs many points. The average is smooth, so it is kept only at
+    the `knots`: `expect` maps values at points to knots, and `spread` interpolates them back.
+    """
+
+    def __init__(self, signal: AR1, reach: float, intervals: int) -> None:
+        self.points = np.linspace(-reach, reach, intervals + 1)
+        spacing = 2 * reach / intervals
+        shock = signal.shock_size / spacing
+        self.knots = self.points[:: 2 ** max(int(np.log2(2.5 * shock) / 2), 0)]
+        self.weights, self.knot_weights = _normal(self.points), _normal(self.knots)
+        self.spread = cubic(self.knots, self.points)
+
+        means = (signal.rho * self.knots[:, None] + reach) / spacing
+        width = int(7 * shock) + 1 if shock > 0.8 else 1
+        columns = np.rint(means).astype(int) + np.arange(-width, width + 1)
+        if width > 1:
+            chances = np.exp(-0.5 * ((columns - means) / shock) ** 2)
+        else:  # too narrow a bell to sample: match its mean and variance on three points
+            drift = means - np.rint(means)
+            square = shock**2 + drift**2
+            chances = np.hstack([square - drift, 2 - 2 * square, square + drift])
+        chances /= chances.sum(axis=1, keepdims=True)
+        self.expect = _matrix(chances, columns.clip(0, intervals), intervals + 1)
+
+
+def _normal(x: np.ndarray) -> np.ndarray:
+    return np.exp(-0.5 * x**2) / np.exp(-0.5 * x**2).sum()
+
+
+def _matrix(entries: np.ndarray, columns: np.ndarray, width: int) -> sparse.csr_array:
+    rows = np.indices(columns.shape)[0]
+    return sparse.csr_array((entries.ravel(), (rows.ravel(), columns.ravel())), (len(rows), width))
+
+
+def cubic(knots: np.ndarray, points: np.ndarray) -> sparse.csr_array:
+    """The matrix that interpolates from evenly spaced knots, through the nearest four."""
+    place = (points[:, None] - knots[0]) / (knots[1] - knots[0])
+    first = (np.floor(place).astype(int) - 1).clip(0, len(knots) - 4)
+    a, b, c, d = (place - first - k for k in range(4))
+    entries = np.hstack([-b * c * d / 6, a * c * d / 2, -a * b * d / 2, a * b * c / 6])
+    return _matrix(entries, first + np.arange(4), len(knots))
+
+
+@dataclass(frozen=True, eq=False)
+class Bellman:
+    """The equation on a grid. Marginal `values` are [knot, holding]; `holdings` include 0."""
+
+    problem: Problem
+    quadrature: Quadrature
+    holdings: np.ndarray
+    cost_table: tuple[np.ndarray, np.ndarray]
+    discount: float
+
+    def respond(self, values: np.ndarray, at: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Best trades and ∂V/∂π, [point, position], from the positions `at`."""
+        return respond(self.holdings, self.quadrature.spread @ values, *self.cost_table, at)
+
+    def back_up(self, values: np.ndarray, at: np.ndarray) -> np.ndarray:
+        """Marginal values at the positions `at`, given the next step's."""
+        risk = slopes(self.problem.risk, at, np.ptp(self.holdings), self.problem.limit)
+        later = self.quadrature.expect @ self.respond(values, at)[1]
+        return self.quadrature.knots[:, None] - risk + self.discount * later
+
+    def gains(self, values: np.ndarray) -> np.ndarray:
+        """At each point, what the best trade from position 0 adds in value, less its cost.
+
+        Position 0 is worth as much on average now as a step later, so the mean of these gains,
+        less the risk at 0, is the long-run reward per step.
+        """
+        trades = self.respond(values, np.zeros(1))[0][:, 0]
+        worth = self.integral(self.quadrature.spread @ values, trades)
+        return worth - self.problem.cost(trades)
+
+    def integral(self, rows: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        """Each row of marginal values, integrated over holdings from 0 to its own end."""
+        left, right = self.holdings[:-1], self.holdings[1:]
+        start, stop = np.clip(0.0, left, right), np.clip(ends[:, None], left, right)
+        share = ((start + stop) / 2 - left) / (right - left)
+        return ((rows[:, :-1] + share * np.diff(rows)) * (stop - start)).sum(axis=1)
+
+    def odds(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """At each holding, the chances that the predictor calls for buying, and for selling."""
+        trades, costs = self.cost_table
+        zero = np.searchsorted(trades, 0.0)
+        rows, weights = self.quadrature.spread @ values, self.quadrature.weights
+        return weights @ (rows > costs[zero + 1]), weights @ (rows < costs[zero])
+
+    def exposure(self, values: np.ndarray) -> np.ndarray:
+        """For each cell of holdings, roughly how often the position is in it or further from 0."""
+        buys, sells = self.odds(values)
+        long = self.holdings[:-1] >= 0
+        outward = np.where(long, buys[:-1], sells[1:])
+        inward = np.where(long, sells[:-1], buys[1:])
+        return np.maximum(outward / (outward + inward + 1e-300), 1e-12)
+
+    def cell_errors(self, residuals: np.ndarray, exposure: np.ndarray) -> np.ndarray:
+        """What residuals [knot, cell] of the equation can do to the reward, cell by cell.
+
+        The reward is off by the residual, integrated from 0 to the position held and averaged over
+        the states visited. The Cauchy–Schwarz inequality bounds that.
+        """
+        squares = self.quadrature.knot_weights @ residuals**2
+        return np.diff(self.holdings) * np.sqrt(exposure * squares)
+
+    @cached_property
+    def middles(self) -> np.ndarray:
+        return halfway(self.holdings)
+
+    def converge(self, values: np.ndarray, goal: float, rounds: int) -> tuple[np.ndarray, float]:
+        """Iterate from `values` until the reward is within `goal`. Return them, and that error.
+
+        Anderson's method combines the latest iterates so as to cancel their residuals, which
+        matters where positions are held for thousands of steps.
+        """
+        weights, best, least = self.quadrature.knot_weights, values, np.inf
+        for _ in range(rounds):
+            exposure = self.exposure(values)
+            cells = np.diff(self.holdings) * np.sqrt(exposure)
+            importance = np.sqrt(np.outer(weights + 1e-9, np.convolve(cells, [1, 1])))
+            # Where the policy seldom trades, an error common to all predictors fades slowly.
+            idle = self.discount * (1 - np.add(*self.odds(values)))
+            patience = idle / (1 + 1e-6 - idle)
+            iterates, steps = np.empty((2, MEMORY, values.size))
+            products = np.zeros((MEMORY, MEMORY))
+            for k in range(MEMORY):
+                residuals = self.back_up(values, self.holdings) - values
+                error = self.cell_errors(halfway(np.abs(residuals)), exposure).sum()
+                if error < least:
+                    best, least = values, error
+                if error <= goal:
+                    return values, error
+                step = residuals + np.clip(patience * (weights @ residuals), -0.5, 0.5)
+                iterates[k], steps[k] = (values + step).ravel(), (importance * step).ravel()
+                products[k, : k + 1] = products[: k + 1, k] = steps[: k + 1] @ steps[k]
+                gram = products[: k + 1, : k + 1]
+                mix = np.linalg.solve(gram + 1e-11 * np.diag(gram.diagonal()), np.ones(k + 1))
+                values = (mix / mix.sum() @ iterates[: k + 1]).reshape(values.shape)
+        return best, least
+
+
+MEMORY = 25
+
+
+def halfway(x: np.ndarray) -> np.ndarray:
+    """The means of neighbours along the last axis."""
+    return (x[..., :-1] + x[..., 1:]) / 2

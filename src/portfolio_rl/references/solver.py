@@ -1,0 +1,185 @@
+"""The policy with the best long-run reward per step, by dynamic programming on grids that adapt."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from portfolio_rl.checks import Rule, checked
+from portfolio_rl.problem import Problem, check_problem
+from portfolio_rl.references.bellman import Bellman, Quadrature, cubic, halfway
+from portfolio_rl.references.convex import check_supported, is_custom, probes, slope_table
+from portfolio_rl.references.table_policy import TablePolicy
+
+TOLERANCE = Rule("a number from 1e-6 to 0.1", lambda x: 1e-6 <= x <= 0.1)
+COARSEST = 64  # intervals of the first predictor grid
+LARGEST = 1_500_000  # states of the last grid that is tried
+NEGLIGIBLE = 1e-6  # a reward below this share of what free trading would earn
+
+
+@dataclass(frozen=True, eq=False)
+class Optimum:
+    """The best policy and its long-run reward per step, which is within `error` of the truth."""
+
+    policy: TablePolicy = field(repr=False)
+    reward: float
+    error: float
+
+
+class Stage(NamedTuple):
+    """The solution on one grid, and the error that would be small enough."""
+
+    bellman: Bellman
+    values: np.ndarray
+    reward: float
+    error: float
+    target: float
+
+
+def solve(problem: Problem, *, tolerance: float = 4e-4) -> Optimum:
+    """Find the optimum of a problem with convex penalties. Return noise does not change it.
+
+    Grids are refined until `.error`, which covers the iteration and the grid, is within
+    `tolerance` of the reward. A penalty that is not convex, or a problem with neither a limit nor
+    a risk that grows faster than linearly, raises ValueError.
+    """
+    check_problem(problem)
+    tolerance = checked("tolerance", tolerance, TOLERANCE)
+    custom = is_custom(problem.cost + problem.risk)  # its body may have changed since last time
+    return (_solve.__wrapped__ if custom else _solve)(replace(problem, noise=0), tolerance)
+
+
+@lru_cache(maxsize=64)
+def _solve(problem: Problem, tolerance: float) -> Optimum:
+    last = stages(problem, tolerance)[-1]
+    if last.error > last.target:
+        warnings.warn(
+            f"solve reached its largest grid with an error of {last.error:.2g} on a reward of "
+            f"{last.reward:.6g}, which is above the tolerance of {tolerance:g}",
+            stacklevel=3,
+        )
+    return Optimum(_policy(last, tolerance), last.reward, last.error)
+
+
+def stages(problem: Problem, tolerance: float, discount: float = 1.0) -> list[Stage]:
+    """Solutions on finer and finer grids. Their rewards are meaningful without a discount."""
+    with threadpool_limits(1, "blas"), np.errstate(all="ignore"):
+        check_supported(problem)
+        return list(_refine(*_first_grid(problem, tolerance, discount), tolerance))
+
+
+def _free_gains(problem: Problem, predictors: np.ndarray, low: float, high: float) -> np.ndarray:
+    """The most that a step could add to the reward of position 0, were trading free."""
+    sizes = probes(problem.risk, problem.limit)[::-10]
+    positions = np.concatenate([-sizes, [0.0], sizes]).clip(low, high)
+    risks = problem.risk(positions) - problem.risk(np.zeros(1))
+    return (np.outer(predictors, positions) - risks).max(axis=1)
+
+
+def _reach(problem: Problem) -> float:
+    """A size of predictor beyond which lies next to none of the reward."""
+    predictors = np.arange(-20.0, 21.0)
+    shares = _free_gains(problem, predictors, -np.inf, np.inf) * np.exp(-0.5 * predictors**2)
+    return max(7.0, np.abs(predictors[shares > 1e-9 * shares.max()]).max(initial=0.0) + 1)
+
+
+def _extent(problem: Problem, side: int, reach: float, cost_share: float) -> float:
+    """The size at which the risk, plus a share of the cost, grows steeper than any predictor."""
+    sizes = probes(problem.cost + problem.risk, problem.limit)
+    penalties = problem.risk(side * sizes)
+    if cost_share:
+        penalties = penalties + cost_share * problem.cost(side * sizes)
+    steep = ~(np.diff(penalties) < reach * np.diff(sizes))
+    return sizes[1:][steep].min(initial=sizes[-1])
+
+
+def _first_grid(problem: Problem, tolerance: float, discount: float) -> tuple[Bellman, np.ndarray]:
+    """A coarse solution, on a range of positions widened until the policy keeps within it."""
+    reach = _reach(problem)
+    quadrature = Quadrature(problem.signal, reach, COARSEST)
+    share = (1 - abs(problem.signal.rho)) / 4
+    widest = np.array([_extent(problem, side, reach, 0.0) for side in (-1, 1)])
+    widest = np.maximum(widest, widest.max() / 100 if widest.max() > 1e-11 else 1.0)
+    widest = np.minimum(widest, problem.limit)
+    first = max(_extent(problem, side, reach, share) for side in (-1, 1))
+    ends = np.minimum(first if first > 1e-11 else np.inf, widest)
+    shape = np.append(8.0 ** np.arange(-3, 0) / 2, np.linspace(0, 1, 7)[1:])
+    holdings, values = np.zeros(1), quadrature.knots[:, None]
+    while True:
+        previous, holdings = (
+            holdings,
+            np.concatenate([-ends[0] * shape[::-1], [0], ends[1] * shape]),
+        )
+        table = slope_table(problem.cost, ends.sum(), ends.sum(), tolerance / 100)
+        bellman = Bellman(problem, quadrature, holdings, table, discount)
+        values = np.array([np.interp(holdings, previous, row) for row in values])
+        free = quadrature.weights @ _free_gains(problem, quadrature.points, -ends[0], ends[1])
+        for _ in range(2):
+            gain = quadrature.weights @ bellman.gains(values) + problem.cost(np.zeros(1))[0]
+            values, _ = bellman.converge(values, 0.01 * max(gain, NEGLIGIBLE * free), rounds=8)
+        buys, sells = bellman.odds(values)
+        cramped = (np.array([sells[0], buys[-1]]) > 1e-8) & (ends < widest)
+        if not cramped.any():
+            return bellman, values
+        ends = np.where(cramped, np.minimum(3 * ends, widest), ends)
+
+
+def _refine(bellman: Bellman, values: np.ndarray, tolerance: float) -> Iterator[Stage]:
+    """Halve the predictor's spacing, and split the cells of holdings that need it, in turn."""
+    problem, grid = bellman.problem, bellman.quadrature
+    reach, (low, high) = grid.points[-1], bellman.holdings[[0, -1]]
+    free = _free_gains(problem, grid.points, low, high)
+    floor = NEGLIGIBLE * (grid.weights @ free) + 1e-12 * (high - low)
+    tail = (free[0] + free[-1]) * np.exp(-0.5 * reach**2) / reach
+    idle_cost, idle_risk = (float(term(np.zeros(1))[0]) for term in (problem.cost, problem.risk))
+
+    def measure(values: np.ndarray) -> tuple[float, float]:
+        """The reward, and the size to which its error is compared."""
+        gain = float(bellman.quadrature.weights @ bellman.gains(values))
+        return gain - idle_risk, max(min(abs(gain - idle_risk), gain + idle_cost), floor)
+
+    rewards: list[float] = []
+    while True:
+        accuracy = max(tolerance / 2, 0.02 / 4 ** len(rewards))
+        for _ in range(30):
+            values, iteration = bellman.converge(values, accuracy * measure(values)[1] / 10, 20)
+            reward, size = measure(values)
+            between = bellman.back_up(values, bellman.middles)
+            cells = bellman.cell_errors(between - halfway(values), bellman.exposure(values)) * 2 / 3
+            states = len(grid.points) * len(bellman.holdings)
+            if cells.sum() <= accuracy * size + 2 * iteration or states > LARGEST / 2:
+                break
+            split = np.flatnonzero(cells > max(accuracy * size / len(cells), cells.max() / 30))
+            holdings = np.insert(bellman.holdings, split + 1, bellman.middles[split])
+            values = np.insert(values, split + 1, halfway(values)[:, split], axis=1)
+            bellman = replace(bellman, holdings=holdings)
+
+        # Halving the spacing quarters the error, but kinks make that uneven: trust no one change.
+        rewards.append(reward)
+        changes = np.abs(np.diff(rewards[-3:]))
+        spacing = max(changes[1], changes[0] / 4) if len(changes) == 2 else np.inf
+        error = float(spacing + cells.sum() + iteration + tail + tolerance * size / 20)
+        yield Stage(bellman, values, reward, error, tolerance * size)
+        if error <= tolerance * size or (states > LARGEST / 2 and len(rewards) > 2):
+            return
+        finer = Quadrature(problem.signal, reach, 2 * (len(grid.points) - 1))
+        values = cubic(grid.knots, finer.knots) @ values
+        bellman, grid = replace(bellman, quadrature=finer), finer
+
+
+def _policy(stage: Stage, tolerance: float) -> TablePolicy:
+    problem, knots = stage.bellman.problem, stage.bellman.quadrature.knots
+    holdings = stage.bellman.holdings
+    inner = np.abs(knots) <= knots[-1] - 1.5  # the outer rows feel the end of the grid
+    span = np.ptp(holdings)
+    with np.errstate(all="ignore"):
+        # A policy loses only the square of an error in its tables.
+        table = slope_table(problem.cost, span, min(1e3 * span, 2 * problem.limit), tolerance / 4)
+    arrays = (knots[inner], holdings, stage.values[inner].astype(np.float32), *table)
+    for array in arrays:
+        array.setflags(write=False)  # every caller shares the cached solution
+    return TablePolicy(*arrays, limit=problem.limit)
