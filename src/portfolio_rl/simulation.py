@@ -9,7 +9,7 @@ from portfolio_rl.problem import Problem
 
 Policy = Callable[[np.ndarray, np.ndarray], Any]  # (predictor, position) -> trade
 
-_CHUNK = 32_768  # elements at a time, so that NumPy's temporaries stay in the processor's cache
+_CHUNK = 65_536  # elements at a time, so that NumPy's temporaries stay in the processor's cache
 
 
 class PathMeans(NamedTuple):
