@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args, get_type_hints
 
 
 class Rule(NamedTuple):
@@ -35,3 +35,12 @@ def check_fields(settings: object, **rules: Rule) -> None:
     for name, rule in rules.items():
         label = f"{type(settings).__name__}'s {name}"
         object.__setattr__(settings, name, checked(label, getattr(settings, name), rule))
+
+
+def check_kinds(settings: object, *names: str) -> None:
+    """Check that the named fields of a dataclass hold what their annotations say."""
+    hints = get_type_hints(type(settings))
+    for name in names:
+        if not isinstance(value := getattr(settings, name), hints[name]):
+            kinds = " or ".join(kind.__name__ for kind in get_args(hints[name]) or [hints[name]])
+            raise TypeError(f"{type(settings).__name__}'s {name} must be {kinds}, not {value!r}")

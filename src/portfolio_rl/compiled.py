@@ -8,7 +8,7 @@ from typing import Any
 import numba
 
 # numba notices an edit to a kernel's own file, but not to code that it inlines from another.
-_INLINED = ("problem.py", "learners/lanes.py", "learners/kernels.py")
+_INLINED = ("problem.py", "learners/lanes.py", "learners/kernels.py", "learners/actor.py")
 _SOURCES = b"".join((Path(__file__).parent / name).read_bytes() for name in _INLINED)
 _VERSION = hashlib.sha256(_SOURCES).hexdigest()[:8]
 
@@ -17,3 +17,8 @@ def compiled(function: Callable[..., Any]) -> Any:
     """Compile on first use and keep the machine code on disk. It runs without the GIL."""
     function.__qualname__ += f"_{_VERSION}"
     return numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """A piece of a compiled loop, merged into its caller."""
+    return numba.njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True)(function)

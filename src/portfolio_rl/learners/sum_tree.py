@@ -1,0 +1,90 @@
+"""Draw slots in proportion to their masses, for each agent.
+
+Node i has the children 8i to 8i + 7, which fill one cache line. The root is node 1, and slot s is
+node `leaves` + s. A node is always summed afresh from its children, so no error builds up.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from portfolio_rl.compiled import compiled, inlined
+from portfolio_rl.learners.kernels import aligned_zeros
+from portfolio_rl.learners.lanes import at, prefetch
+
+
+@inlined
+def _running_sums(c: Any) -> tuple[float, ...]:
+    two, middle, late = c[0] + c[1], c[2] + c[3], c[4] + c[5]
+    four = two + middle
+    six = four + late
+    return c[0], two, two + c[2], four, four + c[4], six, six + c[6], six + (c[6] + c[7])
+
+
+@compiled
+def _assign(sums: np.ndarray, peaks: np.ndarray, slots: np.ndarray, masses: np.ndarray) -> None:
+    leaves = sums.shape[1] // 2
+    nodes = np.empty(slots.shape[1], np.int64)
+    for agent in range(len(sums)):
+        total, peak = at(sums, agent * sums.shape[1]), at(peaks, agent * peaks.shape[1])
+        count, below = len(nodes), total
+        for i in range(count):
+            nodes[i] = leaves + slots[agent, i]
+            total[nodes[i]] = masses[agent, i]
+            prefetch(at(peak, nodes[i] >> 3))
+        while nodes[0] > 1:
+            parents, latest = 0, 0
+            for i in range(count):  # slots come in order, so this finds each parent once
+                nodes[parents] = node = nodes[i] >> 3
+                parents, latest = parents + (node != latest), node
+            for i in range(parents):
+                node = nodes[i]
+                total[node], c = _running_sums(at(total, 8 * node))[7], at(below, 8 * node)
+                peak[node] = max(c[0], c[1], c[2], c[3], c[4], c[5], c[6], c[7])
+            count, below = parents, peak
+
+
+@compiled
+def _find(sums: np.ndarray, shares: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    leaves, batch = sums.shape[1] // 2, shares.shape[1]
+    slots, masses = np.ones(shares.shape, np.int64), np.empty(shares.shape, np.float32)
+    left, before = np.empty(batch), np.zeros(8)
+    for agent in range(len(sums)):
+        total, nodes = at(sums, agent * sums.shape[1]), at(slots, agent * batch)
+        for i in range(batch):
+            left[i] = shares[agent, i] * total[1]
+        while nodes[0] < leaves:  # a level at a time, so that cache misses overlap
+            for i in range(batch):
+                running, child = _running_sums(at(total, 8 * nodes[i])), 0
+                for k in range(7):
+                    before[k + 1] = running[k]
+                    child += running[k] <= left[i]
+                left[i] -= at(before, child)[0]
+                nodes[i] = 8 * nodes[i] + child
+                prefetch(at(total, 8 * nodes[i]))
+        for i in range(batch):
+            nodes[i] = min(nodes[i] - leaves, size - 1)  # rounding must not reach an empty slot
+            masses[agent, i] = total[leaves + nodes[i]]
+    return slots, masses
+
+
+class SumTree:
+    def __init__(self, agents: int, capacity: int) -> None:
+        leaves = 8
+        while leaves < capacity:
+            leaves *= 8
+        self._sums = aligned_zeros(agents * 2 * leaves, float).reshape(agents, -1)
+        self._peaks = aligned_zeros(agents * leaves // 4, float).reshape(agents, -1)
+
+    @property
+    def highest(self) -> np.ndarray:
+        """Each agent's largest mass, [agent, 1]."""
+        return self._peaks[:, 1:2]
+
+    def assign(self, slots: np.ndarray, masses: np.ndarray) -> None:
+        """Set the masses of slots [agent, n]."""
+        _assign(self._sums, self._peaks, slots, masses)
+
+    def find(self, shares: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+        """The slots, among the first `size`, at `shares` [agent, n] of the total; their masses."""
+        return _find(self._sums, shares, size)
