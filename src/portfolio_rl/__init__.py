@@ -1,5 +1,26 @@
-"""Reinforcement learning for trading, scored against the true optimum."""
+"""Reinforcement learning for trading, scored against the true optimum.
 
-from portfolio_rl.penalties import Linear, Penalty, Power, Quadratic
-from portfolio_rl.problem import LINEAR_COST, MAXPOS, QUADRATIC_COST, Problem
-from portfolio_rl.signals import AR1
+Each public name is imported on first use, so that `import portfolio_rl` loads neither torch nor
+numba. To add one, add a line to `__init__.pyi`, which type checkers read too.
+"""
+
+import gymnasium
+import lazy_loader
+
+from portfolio_rl import fingerprint  # noqa: F401  # first, to see every other module load
+
+__version__ = "0.1.0"
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+for _id, _name in [
+    ("QuadraticCost", "QUADRATIC_COST"),
+    ("LinearCost", "LINEAR_COST"),
+    ("Maxpos", "MAXPOS"),
+]:
+    gymnasium.register(
+        f"portfolio_rl/{_id}-v0",
+        entry_point="portfolio_rl.gym_env:make",
+        vector_entry_point="portfolio_rl.gym_env:make_vector",
+        max_episode_steps=5000,
+        kwargs={"name": _name},
+    )
