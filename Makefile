@@ -1,0 +1,57 @@
+# Each target sets up what it needs: it uses the active Python if that has everything at the
+# pinned versions, and .venv otherwise. `portfolio-rl new` names its own Python in .python.
+PYTHON ?= $(shell cat .python 2>/dev/null || echo python3)
+export PYTHON NOTEBOOK SCHEDULER SECTIONS
+
+# $(WITH) EXTRAS ARGUMENTS runs a Python that has those extras of pyproject.toml.
+WITH = "$$PYTHON" scripts/environment.py
+ONLY = $(if $(NOTEBOOK),--notebooks "$$NOTEBOOK")
+TRAIN = $(WITH) $(if $(SCHEDULER),report+dask,report) scripts/report.py build $(ONLY) \
+	$(if $(SCHEDULER),--scheduler "$$SCHEDULER")
+
+.PHONY: help report retrain quick site test lab bench peers
+.DELETE_ON_ERROR:
+.NOTPARALLEL:
+
+help:
+	@echo 'make report    train what is missing, run the notebooks, write report/ and build/site'
+	@echo 'make retrain   the same, ignoring stored runs; SCHEDULER=address trains on Dask'
+	@echo 'make quick     every notebook at toy scale, trained from nothing, into build/quick'
+	@echo '               NOTEBOOK=05 or NOTEBOOK="01 02" limits report and quick to those'
+	@echo 'make site      only the HTML site, from report/ as it stands'
+	@echo 'make test      ruff, mypy, pytest, make quick, and nbval on a copy of the report'
+	@echo 'make lab       JupyterLab on notebooks/'
+	@echo 'make bench     the speed benchmark; SECTIONS="peers score" picks some of it'
+	@echo "make peers     train those of Stable-Baselines3's agents that report/peers lacks"
+
+report:
+	@$(TRAIN)
+
+retrain:
+	@$(TRAIN) --retrain
+
+quick:
+	@$(TRAIN) --quick
+
+site:
+	@$(WITH) report scripts/report.py site
+
+test:
+	@$(WITH) report+test scripts/report.py current
+ifneq ($(wildcard tests),)
+	@$(WITH) report+test -m ruff check
+	@$(WITH) report+test -m ruff format --check
+	@$(WITH) report+test -m mypy
+	@$(WITH) report+test -m pytest -q
+endif
+	@$(WITH) report+test scripts/report.py build --quick
+	@$(WITH) report+test scripts/report.py verify
+
+lab:
+	@$(WITH) report scripts/report.py lab
+
+bench:
+	@$(WITH) report+test tests/benchmarks/bench.py $$SECTIONS
+
+peers:
+	@$(WITH) report+sb3 scripts/train_peers.py

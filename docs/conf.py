@@ -1,0 +1,40 @@
+"""Sphinx settings. The site's source is the project's root, so links work as they do on GitHub."""
+
+from pathlib import Path
+
+project = html_title = "portfolio-rl"
+author = "the portfolio-rl authors"
+html_show_copyright = False
+extensions = ["myst_nb", "sphinx.ext.mathjax", "sphinx-mathjax-offline"]
+root_doc = "README"
+include_patterns = [
+    "README.md",
+    "docs",
+    "docs/*.md",
+    "report",
+    "report/notebooks",
+    "report/notebooks/*.ipynb",
+]
+
+myst_enable_extensions = ["dollarmath", "amsmath"]
+myst_heading_anchors = 3
+nb_execution_mode = "off"
+nb_render_markdown_format = "myst"
+
+html_theme = "sphinx_book_theme"
+html_theme_options = {"use_download_button": False, "home_page_in_toc": True}
+html_context = {"default_mode": "light"}  # as the figures are
+html_copy_source = False
+
+
+def add_contents(app, name, source):
+    """The sidebar, which the README does without so that it stays plain Markdown."""
+    if name == root_doc:
+        for caption, pattern in [("Report", "report/notebooks/*.ipynb"), ("Manual", "docs/*.md")]:
+            root = Path(app.srcdir)
+            pages = "".join(f"{path.relative_to(root)}\n" for path in sorted(root.glob(pattern)))
+            source[0] += f"\n```{{toctree}}\n:hidden:\n:caption: {caption}\n\n{pages}```\n"
+
+
+def setup(app):
+    app.connect("source-read", add_contents)
