@@ -7,6 +7,7 @@ that trade ends. So m solves an equation of its own, in which the long-run rewar
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -80,6 +81,9 @@ class Bellman:
     def back_up(self, values: np.ndarray, at: np.ndarray) -> np.ndarray:
         """Marginal values at the positions `at`, given the next step's."""
         risk = slopes(self.problem.risk, at, np.ptp(self.holdings), self.problem.limit)
+        # No gain outweighs a slope this steep, and steeper ones would only blur a kink's place.
+        steepest = 8 * self.quadrature.points[-1] / (1 - abs(self.problem.signal.rho))
+        risk = risk.clip(-steepest, steepest)
         later = self.quadrature.expect @ self.respond(values, at)[1]
         return self.quadrature.knots[:, None] - risk + self.discount * later
 
@@ -102,43 +106,67 @@ class Bellman:
 
     def odds(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """At each holding, the chances that the predictor calls for buying, and for selling."""
-        trades, costs = self.cost_table
-        zero = np.searchsorted(trades, 0.0)
         rows, weights = self.quadrature.spread @ values, self.quadrature.weights
-        return weights @ (rows > costs[zero + 1]), weights @ (rows < costs[zero])
+        return weights @ (rows > self.free_slopes[1]), weights @ (rows < self.free_slopes[0])
 
     def exposure(self, values: np.ndarray) -> np.ndarray:
-        """For each cell of holdings, roughly how often the position is in it or further from 0."""
+        """For each cell of holdings, roughly how often the position is in it or further from 0.
+
+        It is the lesser of two generous estimates: the odds of trading outwards, which suit large
+        trades, and the tail of a diffusion with twice the trades' variance, which suits small ones.
+        """
         buys, sells = self.odds(values)
-        long = self.holdings[:-1] >= 0
-        outward = np.where(long, buys[:-1], sells[1:])
-        inward = np.where(long, sells[:-1], buys[1:])
-        return np.maximum(outward / (outward + inward + 1e-300), 1e-12)
+        trades, weights = self.respond(values, self.holdings)[0], self.quadrature.weights
+        rho = max(self.problem.signal.rho, 0.0)
+        pull = weights @ trades / ((weights @ trades**2) * (1 + rho) / (1 - rho) + 1e-300)
+        zero, widths = np.searchsorted(self.holdings, 0.0), np.diff(self.holdings)
+
+        def side(outward: Any, inward: Any, pull: Any, widths: Any) -> np.ndarray:
+            tail = np.exp(np.append(0.0, np.cumsum(np.minimum(pull[:-2], 0) * widths[:-1])))
+            # The second part keeps the far edge of a no-trade zone accurate, though it is seldom met.
+            odds = outward / (outward + inward + 1e-300) + outward[0] ** 2 * np.maximum(
+                1 - inward - 1e-6, 0
+            )
+            return np.minimum(odds[:-1], tail)
+
+        short = side(sells[zero::-1], buys[zero::-1], -pull[zero::-1], widths[zero - 1 :: -1])
+        long = side(buys[zero:], sells[zero:], pull[zero:], widths[zero:])
+        return np.append(short[::-1], long)
 
     def cell_errors(self, residuals: np.ndarray, exposure: np.ndarray) -> np.ndarray:
         """What residuals [knot, cell] of the equation can do to the reward, cell by cell.
 
         The reward is off by the residual, integrated from 0 to the position held and averaged over
-        the states visited. The Cauchy–Schwarz inequality bounds that.
+        the states visited. Those visits are no more frequent than the predictor's or `exposure`.
         """
-        squares = self.quadrature.knot_weights @ residuals**2
-        return np.diff(self.holdings) * np.sqrt(exposure * squares)
+        sizes, weights = np.abs(residuals), self.quadrature.knot_weights
+        bounds = weights @ sizes, np.sqrt(exposure * (weights @ sizes**2)), exposure * sizes.max(0)
+        return np.diff(self.holdings) * np.min(bounds, axis=0)
+
+    @cached_property
+    def free_slopes(self) -> np.ndarray:
+        """The marginal values between which no trade pays: the cost's slopes at 0."""
+        trades, costs = self.cost_table
+        return costs[trades == 0]
 
     @cached_property
     def middles(self) -> np.ndarray:
         return halfway(self.holdings)
 
-    def converge(self, values: np.ndarray, goal: float, rounds: int) -> tuple[np.ndarray, float]:
+    def converge(
+        self, values: np.ndarray, goal: float, exposure: Any = 1.0
+    ) -> tuple[np.ndarray, float]:
         """Iterate from `values` until the reward is within `goal`. Return them, and that error.
 
         Anderson's method combines the latest iterates so as to cancel their residuals, which
         matters where positions are held for thousands of steps.
         """
-        weights, best, least = self.quadrature.knot_weights, values, np.inf
-        for _ in range(rounds):
-            exposure = self.exposure(values)
-            cells = np.diff(self.holdings) * np.sqrt(exposure)
-            importance = np.sqrt(np.outer(weights + 1e-9, np.convolve(cells, [1, 1])))
+        weights, widths = self.quadrature.knot_weights, np.diff(self.holdings) * exposure
+        importance = np.sqrt(np.outer(weights + 1e-9, np.convolve(widths, [1, 1])))
+        best, least = values, np.inf
+        stride = 0.5 + 0.1 * np.ptp(self.free_slopes)
+        states = len(self.quadrature.points) * len(self.holdings)
+        for _ in range(np.clip(10_000_000 // states, 4, 40)):
             # Where the policy seldom trades, an error common to all predictors fades slowly.
             idle = self.discount * (1 - np.add(*self.odds(values)))
             patience = idle / (1 + 1e-6 - idle)
@@ -146,12 +174,12 @@ class Bellman:
             products = np.zeros((MEMORY, MEMORY))
             for k in range(MEMORY):
                 residuals = self.back_up(values, self.holdings) - values
-                error = self.cell_errors(halfway(np.abs(residuals)), exposure).sum()
+                error = halfway(weights @ np.maximum(np.abs(residuals) - 1e-13, 0)) @ widths
                 if error < least:
                     best, least = values, error
                 if error <= goal:
                     return values, error
-                step = residuals + np.clip(patience * (weights @ residuals), -0.5, 0.5)
+                step = residuals + np.clip(patience * (weights @ residuals), -stride, stride)
                 iterates[k], steps[k] = (values + step).ravel(), (importance * step).ravel()
                 products[k, : k + 1] = products[: k + 1, k] = steps[: k + 1] @ steps[k]
                 gram = products[: k + 1, : k + 1]

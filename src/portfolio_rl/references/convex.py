@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from portfolio_rl.penalties import Penalty, Term
+from portfolio_rl.penalties import Power, Term
 from portfolio_rl.problem import Problem
 
 STEEPEST = 1e9  # stands for a slope that overflows; no signal pays for as much
 
 
 def is_custom(term: Term) -> bool:
-    return any(isinstance(part, Penalty) for part in term.terms)
+    return any(not isinstance(part, Power) for part in term.terms)
 
 
 def probes(term: Term, bound: float) -> np.ndarray:
@@ -56,12 +56,24 @@ def _outgrows_lines(term: Term, side: int) -> bool:
     return bool(outer > 0 and outer > 2.001 * inner)
 
 
+def _resolution(term: Term, scale: float) -> float:
+    """The smallest size at which a penalty's slope stands clear of rounding."""
+    if not is_custom(term):
+        return 1e-15 * min(scale, 1e3)
+    return min(2e-9 * max(min(scale, 1.0), abs(term(np.zeros(1))[0])), 1e-6 * scale)
+
+
 def slopes(term: Term, x: np.ndarray, scale: float, bound: float) -> np.ndarray:
-    """Central differences, over a step far below `scale`, that never look beyond ±`bound`."""
-    step = 1e-9 * scale + 1e-6 * np.abs(x)
-    left, right = np.maximum(x - step, -bound), np.minimum(x + step, bound)
-    result = (term(right) - term(left)) / (right - left)
-    return np.clip(np.where(np.isnan(result), np.sign(x) * STEEPEST, result), -STEEPEST, STEEPEST)
+    """Exact for powers. Otherwise central differences, far finer than `scale`, within ±`bound`."""
+    total = np.zeros_like(x)
+    for part in term.terms:
+        if isinstance(part, Power):
+            total += np.where(x == 0, 0.0, part.exponent * part(x) / x)
+        else:
+            step = _resolution(part, scale) / 2 + 1e-6 * np.abs(x)
+            left, right = np.maximum(x - step, -bound), np.minimum(x + step, bound)
+            total += (part(right) - part(left)) / (right - left)
+    return np.clip(np.where(np.isnan(total), np.sign(x) * STEEPEST, total), -STEEPEST, STEEPEST)
 
 
 def slope_table(
@@ -71,19 +83,20 @@ def slope_table(
 
     The trade 0 appears twice, with the slope on either side. Any other kink is closed in on.
     """
-    sides = []
+    sides, finest = [], _resolution(cost, scale)
     for side in (-1, 1):
-        x = side * np.geomspace(2e-9 * scale, bound, 4)
+        x = side * np.geomspace(finest, bound, 4)
         slope = slopes(cost, x, scale, bound)
         for _ in range(60):
             probe = x[:-1] + 0.47 * np.diff(x)  # off centre, where a kink could hide
             exact = slopes(cost, probe, scale, bound)
             bent = np.abs(exact - slope[:-1] - 0.47 * np.diff(slope)) > tolerance * (1 + abs(exact))
-            split = np.flatnonzero(bent & (abs(np.diff(x)) > 1e-9 * scale + 1e-6 * abs(probe)))
+            split = np.flatnonzero(bent & (abs(np.diff(x)) > finest + 1e-6 * abs(probe)))
             if not split.size or len(x) > 50_000:
                 break
             x = np.insert(x, split + 1, probe[split])
             slope = np.insert(slope, split + 1, exact[split])
-        sides.append((np.append(0.0, x)[::side], np.append(slope[0], slope)[::side]))
+        # Going on past the bound leaves it to the position limit to stop a trade.
+        sides.append(np.array([[0.0, *x, 4 * x[-1]], [slope[0], *slope, slope[-1]]])[:, ::side])
     trades, costs = np.concatenate(sides, axis=1)
     return trades, np.maximum.accumulate(costs)

@@ -17,7 +17,7 @@ from portfolio_rl.references.table_policy import TablePolicy
 
 TOLERANCE = Rule("a number from 1e-6 to 0.1", lambda x: 1e-6 <= x <= 0.1)
 COARSEST = 64  # intervals of the first predictor grid
-LARGEST = 1_500_000  # states of the last grid that is tried
+LARGEST = 1_500_000  # states, beyond which a grid is not refined
 NEGLIGIBLE = 1e-6  # a reward below this share of what free trading would earn
 
 
@@ -40,7 +40,7 @@ class Stage(NamedTuple):
     target: float
 
 
-def solve(problem: Problem, *, tolerance: float = 4e-4) -> Optimum:
+def solve(problem: Problem, *, tolerance: float = 4.5e-4) -> Optimum:
     """Find the optimum of a problem with convex penalties. Return noise does not change it.
 
     Grids are refined until `.error`, which covers the iteration and the grid, is within
@@ -94,7 +94,17 @@ def _extent(problem: Problem, side: int, reach: float, cost_share: float) -> flo
     if cost_share:
         penalties = penalties + cost_share * problem.cost(side * sizes)
     steep = ~(np.diff(penalties) < reach * np.diff(sizes))
-    return sizes[1:][steep].min(initial=sizes[-1])
+    extent = sizes[1:][steep].min(initial=sizes[-1])
+    if extent < problem.limit and not steep.any():
+        raise ValueError(
+            f"with risk={problem.risk!r}, positions may exceed {extent:g}: set max_position"
+        )
+    if extent < problem.limit and np.isinf(problem.risk(np.array([side * extent]))).any():
+        raise ValueError(
+            f"solve needs a finite risk, but {problem.risk!r} is infinite at {side * extent:.3g}: "
+            "use max_position, or a steep finite penalty"
+        )
+    return extent
 
 
 def _first_grid(problem: Problem, tolerance: float, discount: float) -> tuple[Bellman, np.ndarray]:
@@ -120,7 +130,9 @@ def _first_grid(problem: Problem, tolerance: float, discount: float) -> tuple[Be
         free = quadrature.weights @ _free_gains(problem, quadrature.points, -ends[0], ends[1])
         for _ in range(2):
             gain = quadrature.weights @ bellman.gains(values) + problem.cost(np.zeros(1))[0]
-            values, _ = bellman.converge(values, 0.01 * max(gain, NEGLIGIBLE * free), rounds=8)
+            values, _ = bellman.converge(
+                values, 0.01 * max(gain, NEGLIGIBLE * (free + min(ends.sum(), 1.0)))
+            )
         buys, sells = bellman.odds(values)
         cramped = (np.array([sells[0], buys[-1]]) > 1e-8) & (ends < widest)
         if not cramped.any():
@@ -133,7 +145,8 @@ def _refine(bellman: Bellman, values: np.ndarray, tolerance: float) -> Iterator[
     problem, grid = bellman.problem, bellman.quadrature
     reach, (low, high) = grid.points[-1], bellman.holdings[[0, -1]]
     free = _free_gains(problem, grid.points, low, high)
-    floor = NEGLIGIBLE * (grid.weights @ free) + 1e-12 * (high - low)
+    floor = NEGLIGIBLE * (grid.weights @ free + min(high - low, 1.0))
+    ceiling = 2 * float(grid.weights @ free)
     tail = (free[0] + free[-1]) * np.exp(-0.5 * reach**2) / reach
     idle_cost, idle_risk = (float(term(np.zeros(1))[0]) for term in (problem.cost, problem.risk))
 
@@ -143,19 +156,25 @@ def _refine(bellman: Bellman, values: np.ndarray, tolerance: float) -> Iterator[
         return gain - idle_risk, max(min(abs(gain - idle_risk), gain + idle_cost), floor)
 
     rewards: list[float] = []
+    care = np.ones(len(bellman.middles))
     while True:
         accuracy = max(tolerance / 2, 0.02 / 4 ** len(rewards))
-        for _ in range(30):
-            values, iteration = bellman.converge(values, accuracy * measure(values)[1] / 10, 20)
+        for _ in range(60):
+            goal = accuracy * measure(values)[1] / 8
+            values, iteration = bellman.converge(values, goal, care)
             reward, size = measure(values)
+            exposure = bellman.exposure(values)
+            if iteration <= goal:  # only a policy that has settled shows where positions go
+                care = np.clip(10 * exposure, 1e-3, 1)
             between = bellman.back_up(values, bellman.middles)
-            cells = bellman.cell_errors(between - halfway(values), bellman.exposure(values)) * 2 / 3
+            cells = bellman.cell_errors(between - halfway(values), exposure) * 2 / 3
             states = len(grid.points) * len(bellman.holdings)
-            if cells.sum() <= accuracy * size + 2 * iteration or states > LARGEST / 2:
+            if cells.sum() <= accuracy * size + 2 * iteration or states > LARGEST:
                 break
             split = np.flatnonzero(cells > max(accuracy * size / len(cells), cells.max() / 30))
             holdings = np.insert(bellman.holdings, split + 1, bellman.middles[split])
             values = np.insert(values, split + 1, halfway(values)[:, split], axis=1)
+            care = np.insert(care, split + 1, care[split])
             bellman = replace(bellman, holdings=holdings)
 
         # Halving the spacing quarters the error, but kinks make that uneven: trust no one change.
@@ -163,8 +182,9 @@ def _refine(bellman: Bellman, values: np.ndarray, tolerance: float) -> Iterator[
         changes = np.abs(np.diff(rewards[-3:]))
         spacing = max(changes[1], changes[0] / 4) if len(changes) == 2 else np.inf
         error = float(spacing + cells.sum() + iteration + tail + tolerance * size / 20)
+        error += max(reward + idle_risk + idle_cost - ceiling, 0.0)  # impossible gain
         yield Stage(bellman, values, reward, error, tolerance * size)
-        if error <= tolerance * size or (states > LARGEST / 2 and len(rewards) > 2):
+        if error <= tolerance * size or (states > LARGEST and len(rewards) > 2):
             return
         finer = Quadrature(problem.signal, reach, 2 * (len(grid.points) - 1))
         values = cubic(grid.knots, finer.knots) @ values

@@ -81,8 +81,8 @@ def _cell(nodes: np.ndarray, x: float, first: int, last: int) -> int:
 
 
 @compiled
-def _meet(trades: np.ndarray, costs: np.ndarray, value: float, tilt: float) -> float:
-    """The trade at which the marginal cost meets the falling line value + tilt·trade."""
+def _meet(trades: np.ndarray, costs: np.ndarray, value: float, tilt: float) -> tuple[float, float]:
+    """The trade at which the marginal cost meets the line value + tilt·trade, and their height."""
     k, size = 0, len(trades) - 1
     while size > 1:
         half = size >> 1
@@ -91,8 +91,10 @@ def _meet(trades: np.ndarray, costs: np.ndarray, value: float, tilt: float) -> f
     short = value + tilt * trades[k] - costs[k]
     over = costs[k + 1] - tilt * trades[k + 1] - value
     if short <= 0 or over <= 0:
-        return trades[k] if short <= 0 else trades[k + 1]
-    return (trades[k] * over + trades[k + 1] * short) / (short + over)
+        end = trades[k] if short <= 0 else trades[k + 1]
+        return end, value + tilt * end
+    left, right = over / (short + over), short / (short + over)
+    return left * trades[k] + right * trades[k + 1], left * costs[k] + right * costs[k + 1]
 
 
 @compiled
@@ -116,13 +118,13 @@ def _best_trade(
         right = (1 - blend) * values[row, cell + 1] + blend * values[row + 1, cell + 1]
         tilt = min((right - left) / (holdings[cell + 1] - holdings[cell]), 0.0)
         value = left + tilt * (position - holdings[cell])
-        trade = _meet(trades, costs, value, tilt)
+        trade, height = _meet(trades, costs, value, tilt)
         if position + trade < holdings[cell] and cell > first:
             last = cell - 1
         elif position + trade > holdings[cell + 1] and cell < last:
             first = cell + 1
         else:
-            return trade, value + tilt * trade, cell
+            return trade, height, cell
         cell = _cell(holdings, position + trade, first, last)
 
 
