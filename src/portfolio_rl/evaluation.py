@@ -4,6 +4,8 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import joblib
@@ -12,19 +14,16 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from portfolio_rl.checks import COUNT, Rule, checked
+from portfolio_rl.paths import Block, Plan, blocks, choose_paths, choose_plan
 from portfolio_rl.policies import as_policy
 from portfolio_rl.problem import Problem, check_problem
+from portfolio_rl.references.convex import is_custom
 from portfolio_rl.references.solver import solve
-from portfolio_rl.simulation import PathMeans, Policy, path_means, policy_name, simulate
-from portfolio_rl.streams import Stream, draw_paths
+from portfolio_rl.simulation import PathMeans, Policy, policy_name, simulate
+from portfolio_rl.streams import Stream
 
 FAILURE = 0.5  # an agent that scores less has failed
-
-# A policy that falls short by s has a paired interval about √s times as wide as that of the
-# optimum's own reward. So knowing that reward to 1.2% scores a policy of 97% within 0.003.
-_PRECISION = 0.012
-_MOST_STEPS = 2**26  # over all default paths
-_SHORTEST, _LONGEST = 2**11, 2**16  # steps of one default path
+_KEPT_STEPS = 2**23  # the largest set of paths that stays in memory between calls: 134 MB
 _PATHS = Rule("a whole number, 2 or more", lambda x: 2 <= x < math.inf and x == int(x), int)
 
 
@@ -34,15 +33,26 @@ class _Agent(NamedTuple):
     policy: Policy
 
 
-class _Block(NamedTuple):
-    """Some of the paths. The first `warm_up` steps of each are run but not counted."""
+class _Sample:
+    """Blocks of paths, each with the reference's rewards. Many are drawn anew at each pass."""
 
-    predictors: np.ndarray  # [time, path]
-    positions: np.ndarray  # the reference's [time + 1, path]
-    warm_up: int
+    def __init__(
+        self, problem: Problem, reference: Policy, stream: Stream, paths: Any, steps: Any
+    ) -> None:
+        plan = choose_plan(problem, reference) if steps is None else Plan(steps)
+        paths = paths or choose_paths(problem, reference, plan)
+        self.draw = lambda: (
+            (block, block.rewards(problem, block.positions))
+            for block in blocks(problem, reference, stream, plan, paths)
+        )
+        few = paths * plan.steps * (1 + plan.mirrored) <= _KEPT_STEPS
+        self.kept = list(self.draw()) if few else []
 
-    def means(self, problem: Problem, positions: np.ndarray) -> PathMeans:
-        return path_means(problem, self.predictors[self.warm_up :], positions[self.warm_up :])
+    def __iter__(self) -> Iterator[tuple[Block, np.ndarray]]:
+        return iter(self.kept or self.draw())
+
+
+_kept_sample = lru_cache(maxsize=4)(_Sample)
 
 
 def score(
@@ -80,23 +90,24 @@ def score(
         raise TypeError(f"stream must be a Stream, such as Stream.SELECTION, not {stream!r}")
     paths = None if paths is None else checked("paths", paths, _PATHS)
     steps = None if steps is None else checked("steps", steps, COUNT)
-    earns = True
     if reference is None:
         optimum = solve(problem)
-        reference, earns = optimum.policy, optimum.reward > optimum.error
+        earns = optimum.reward > optimum.error
+        # The body of a user's own function may have changed since the last call.
+        make = _Sample if is_custom(problem.cost + problem.risk) else _kept_sample
+        sample = make(replace(problem, noise=0), optimum.policy, stream, paths, steps)
+    else:
+        earns = True
+        sample = _Sample(problem, as_policy(reference), stream, paths, steps)
 
-    best: list[float] = []  # the reference's reward on each path
-    measured: list[list[np.ndarray]] = []  # [block][agent][quantity, path]
     with ThreadPoolExecutor(joblib.cpu_count()) as pool:
-        for block in _blocks(problem, as_policy(reference), stream, paths, steps):
-            best.extend(block.means(problem, block.positions).reward)
-            if not np.isfinite(best).all():
-                raise ValueError("reference must be a policy whose reward is finite")
+        bests, measured = [], []
+        for block, best in sample:
+            bests.append(best)
             measured.append(_measure_all(problem, entrants, block, pool))
-            if paths is None and not (earns and _needs_more(np.array(best), block)):
-                break
-    earns = earns and float(np.mean(best)) > 2 * _standard_error(np.array(best))
-    yardstick = np.array(best) if earns else np.full(len(best), np.nan)
+    yardstick = np.concatenate(bests)
+    if not (earns and yardstick.mean() > 2 * _standard_error(yardstick)):
+        yardstick[:] = np.nan
     rows = [_row(problem, np.hstack(parts), yardstick) for parts in zip(*measured, strict=True)]
     frame = pd.DataFrame(rows, pd.Index([agent.name for agent in entrants], name="policy"))
     if any(seeds := [agent.seed is not None for agent in entrants]):
@@ -120,55 +131,17 @@ def _agents(agents: Any, name: Any = None) -> Iterator[_Agent]:
         yield _Agent(policy_name(agents) if name is None else name, None, as_policy(agents))
 
 
-def _blocks(
-    problem: Problem, reference: Policy, stream: Stream, paths: int | None, steps: int | None
-) -> Iterator[_Block]:
-    """The paths, few enough at a time to bound the memory; endless if `paths` is None."""
-    warm_up = 0
-    if steps is None:
-        steps = _path_length(problem, reference)
-        warm_up = steps // 16
-    width = int(np.clip(2**19 // steps, 32, 256))
-    for index in itertools.count() if paths is None else range(math.ceil(paths / width)):
-        count = width if paths is None else min(width, paths - index * width)
-        predictors = draw_paths(problem.signal, stream, count, steps, seed=index)
-        yield _Block(predictors, simulate(problem, reference, predictors, "reference"), warm_up)
-
-
-def _path_length(problem: Problem, reference: Policy) -> int:
-    """Steps enough for the predictor and the reference's position to forget their past 32 times."""
-    steps = _SHORTEST
-    while steps < _LONGEST:
-        predictors = draw_paths(problem.signal, Stream.SELECTION, 16, steps)
-        positions = simulate(problem, reference, predictors, "reference")
-        # The mean of n independent values has 1/n of their variance.
-        forgetful = 32 * positions.mean(axis=0).var() <= positions.var()
-        if forgetful and steps * (1 - abs(problem.signal.rho)) >= 64:
-            break
-        steps *= 2
-    return steps
-
-
 def _standard_error(values: np.ndarray) -> float:
     return float(values.std(ddof=1)) / math.sqrt(len(values))
 
 
-def _needs_more(best: np.ndarray, block: _Block) -> bool:
-    imprecise = 2 * _standard_error(best) > _PRECISION * abs(best.mean())
-    return imprecise and len(best) * len(block.predictors) < _MOST_STEPS
-
-
 def _measure_all(
-    problem: Problem, agents: list[_Agent], block: _Block, pool: ThreadPoolExecutor
+    problem: Problem, agents: list[_Agent], block: Block, pool: ThreadPoolExecutor
 ) -> list[np.ndarray]:
     def measure(agent: _Agent) -> np.ndarray:
         own_name = policy_name(agent.policy)
         name = f"{own_name} at {agent.name}" if isinstance(agent.name, int) else str(agent.name)
-        positions = simulate(problem, agent.policy, block.predictors, name)
-        means = block.means(problem, positions)
-        start = block.warm_up + 1
-        gaps = positions[start:] - block.positions[start:]
-        return np.array([*means, np.abs(gaps, out=gaps).mean(axis=0)])
+        return block.measure(problem, simulate(problem, agent.policy, block.predictors, name))
 
     # Compiled rollouts run side by side. A user's function may keep state, so it stays here.
     compiled = [hasattr(agent.policy, "positions") for agent in agents]

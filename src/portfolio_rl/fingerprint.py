@@ -47,11 +47,11 @@ def _outline(node: Any) -> str:
     if isinstance(node, list):
         return f"[{','.join(_outline(item) for item in node if not _is_docstring(item))}]"
     if isinstance(node, ast.Constant):
-        return ascii(node.value)
+        return f"Constant({node.value!a})"
     if isinstance(node, ast.JoinedStr):
         return "f" + _outline([part for part in node.values if getattr(part, "value", 0) != ""])
     if isinstance(node, ast.AST):
-        fields = sorted((name, value) for name, value in ast.iter_fields(node) if value)
+        fields = sorted(field for field in ast.iter_fields(node) if field[1] not in (None, []))
         return f"{type(node).__name__}({','.join(f'{k}={_outline(v)}' for k, v in fields)})"
     return ascii(node)
 

@@ -28,9 +28,9 @@ def check_memory(needed: float, what: str) -> None:
 
 def _checked_seeds(seeds: Any) -> tuple[int, ...]:
     if isinstance(seeds, str) or not isinstance(seeds, Iterable):
-        seeds = range(checked("seeds", seeds, COUNT))
-    if isinstance(seeds, range):
-        check_memory(len(seeds) * _RESULT_BYTES, f"the results of {len(seeds):,} seeds")
+        count = checked("seeds", seeds, COUNT)
+        check_memory(count * _RESULT_BYTES, f"the results of {count:,} seeds")
+        return tuple(range(count))
     seeds = tuple(checked("each of seeds", seed, INDEX) for seed in seeds)
     if not seeds or len(set(seeds)) < len(seeds):
         raise ValueError(f"seeds must be a count, or a list of distinct seeds, not {seeds!r:.80}")
