@@ -22,7 +22,13 @@ nb_execution_mode = "off"
 nb_render_markdown_format = "myst"
 
 html_theme = "sphinx_book_theme"
-html_theme_options = {"use_download_button": False, "home_page_in_toc": True}
+html_theme_options = {
+    "use_download_button": False,
+    "home_page_in_toc": True,
+    "navbar_persistent": [],
+}
+html_static_path = ["site.css"]
+html_css_files = ["site.css"]
 html_context = {"default_mode": "light"}  # as the figures are
 html_copy_source = False
 

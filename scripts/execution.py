@@ -59,6 +59,7 @@ def execute(source, output, quick):
             request_save_on_cell_execute=False,
             stderr_file=sys.stderr,
             coalesce_streams=True,
+            shutdown_kernel="immediate",  # a graceful one sometimes prints a traceback
             config=Config(KernelManager={"transport": "ipc", "ip": f"{sockets}/kernel"}),
         )
     nbformat.write(strip(notebook), target)

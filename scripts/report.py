@@ -10,15 +10,21 @@ import tempfile
 import time
 from pathlib import Path
 
-import execution
-
 from portfolio_rl import studies
 from portfolio_rl.runs import Job, Store, load, train_all
+
+import execution
 
 ROOT = Path(__file__).resolve().parents[1]
 NOTEBOOKS, REPORT, BUILD = ROOT / "notebooks", ROOT / "report", ROOT / "build"
 PRODUCTS = ("notebooks", "figures", "tables")
 AT_ONCE = 2  # notebooks
+# Progress bars and warnings are not kept in the executed notebooks, so nbval passes over them.
+WITHOUT_STDERR = """
+def pytest_collectstart(collector):
+    if hasattr(collector, "skip_compare"):
+        collector.skip_compare += ("stderr",)
+"""
 
 
 def sources(prefixes=""):
@@ -155,6 +161,7 @@ def verify():
         shutil.copytree(NOTEBOOKS, copy / "notebooks", ignore=shutil.ignore_patterns("*.ipynb"))
         shutil.copytree(REPORT / "notebooks", copy / "notebooks", dirs_exist_ok=True)
         (copy / "pytest.ini").write_text("[pytest]\n")
+        (copy / "conftest.py").write_text(WITHOUT_STDERR)
         paths = sorted((copy / "notebooks").glob("*.ipynb"))
         checks = []
         for first in range(min(AT_ONCE, len(paths))):

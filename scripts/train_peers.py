@@ -42,7 +42,7 @@ SETTINGS = {
         "learning_starts": 5000,
         "gamma": 0.95,
         "tau": 0.05,
-        "gradient_steps": 3,
+        "gradient_steps": 2,
         "ent_coef": "auto_0.001",
     },
 }

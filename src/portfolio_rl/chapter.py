@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import joblib
 import matplotlib.pyplot as plt
@@ -24,6 +24,7 @@ from portfolio_rl.evaluation import score
 from portfolio_rl.fingerprint import module_digests
 from portfolio_rl.peers import Peer
 from portfolio_rl.problem import LINEAR_COST, Problem
+from portfolio_rl.references.convex import is_custom
 from portfolio_rl.references.solver import solve
 from portfolio_rl.run_file import write_atomically
 from portfolio_rl.runs import Job, Run, Store, train_all
@@ -89,7 +90,9 @@ class Chapter:
         """A row for each agent of the matching entries, with the columns of agents.csv."""
         found = self.entries(study, **filters)
         frames = [
-            _labelled(_shared_score(entry.job.problem, run, entry.job.key), _labels(entry))
+            _labelled(
+                _shared_score(entry.job.problem, run.policies), _labels(entry) | {"seed": run.seeds}
+            )
             for entry, run in zip(found, self._runs(found), strict=True)
         ]
         return pd.concat(frames, ignore_index=True)
@@ -108,17 +111,16 @@ class Chapter:
 
     def peers(self) -> pd.DataFrame:
         """Stable-Baselines3's stored agents: the columns of agents.csv, and `cpu_seconds`."""
-        frames = []
-        for path in sorted(self._peers.glob("*.npz")):
-            peer = Peer.load(path)
-            about = peer.about
-            problem = replace(LINEAR_COST, noise=about["noise"])
-            scores = _shared_score(problem, peer, path.name)
-            labels = {"study": "own", "problem": "linear_cost", "learner": about["learner"]}
-            labels |= {"noise": problem.noise, "seed": about["seed"], "steps": about["steps"]}
-            frames.append(_labelled(scores, labels).assign(cpu_seconds=about["cpu_seconds"]))
-        if not frames:
+        peers = [Peer.load(path) for path in sorted(self._peers.glob("*.npz"))]
+        if not peers:
             raise FileNotFoundError(f"{self._peers} holds no agents: `make peers` trains them")
+        about = pd.DataFrame([peer.about for peer in peers]).astype({"noise": float})
+        frames = []
+        for noise, rows in about.groupby("noise")[["learner", "seed", "steps", "cpu_seconds"]]:
+            problem = replace(LINEAR_COST, noise=cast(float, noise))
+            scores = _shared_score(problem, [peers[i] for i in rows.index]).set_axis(rows.index)
+            labels = {"study": "own", "problem": "linear_cost", "noise": noise}
+            frames.append(_labelled(scores.join(rows), labels))
         return pd.concat(frames, ignore_index=True)
 
     def figure(self, figure: Figure, name: str, caption: str) -> None:
@@ -142,6 +144,11 @@ class Chapter:
             frame = frame.head(10)
         style: dict[str, Any] = {"index": not numbered, "na_rep": "–"}
         style["float_format"] = f"{{:z.{digits}f}}".format  # z: no sign on a zero
+        style["formatters"] = {  # such as noise levels, which need no decimals
+            name: "{:z,.0f}".format
+            for name, column in frame.select_dtypes(float).items()
+            if (column % 1 == 0).all()
+        }
         say(caption)
         with pd.option_context("display.html.use_mathjax", False):
             shown = {"text/html": frame.to_html(border=0, **style)}
@@ -181,14 +188,15 @@ def _labelled(frame: pd.DataFrame, labels: dict[str, Any]) -> pd.DataFrame:
     return frame.assign(**labels)[first + [column for column in frame if column not in first]]
 
 
-def _shared_score(problem: Problem, agents: Run | Peer, key: str | None) -> pd.DataFrame:
+def _shared_score(problem: Problem, policies: list[Any]) -> pd.DataFrame:
     """`score`, remembered under everything that decides it: problem, weights and code."""
-    if key is None or not (folder := os.environ.get("PORTFOLIO_RL_SCORES")):
-        return score(problem, agents)
-    policies = agents.policies if isinstance(agents, Run) else [agents]
+    folder = os.environ.get("PORTFOLIO_RL_SCORES")
+    if not folder or is_custom(problem.cost + problem.risk):  # an edit to which would go unseen
+        return score(problem, policies).reset_index(drop=True)
     code = module_digests({score.__module__, type(policies[0]).__module__})
-    path = Path(folder, joblib.hash([key, repr(problem), policies, code, np.__version__]))
+    path = Path(folder, joblib.hash([repr(problem), policies, code, np.__version__]))
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, score(problem, agents).to_csv(index=False).encode())
-    return pd.read_csv(path, float_precision="round_trip")
+        np.save(saved := BytesIO(), score(problem, policies).to_records(index=False))
+        write_atomically(path, saved.getvalue())
+    return pd.DataFrame(np.load(path))
