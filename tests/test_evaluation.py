@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 import torch
 from scipy.linalg import solve_discrete_lyapunov
+from scipy.signal import lfilter
 
 import portfolio_rl as prl
 from portfolio_rl import paths
@@ -55,8 +56,6 @@ def test_the_interval_covers_the_true_share_95_times_in_100(monkeypatch):
         __call__ = staticmethod(rule)
 
         def positions(self, predictors, limit):
-            from scipy.signal import lfilter
-
             return np.pad(lfilter([0.4], [1, -0.8], predictors, axis=0), ((1, 0), (0, 0)))
 
     for trial in range(200):
@@ -80,6 +79,19 @@ def test_default_paths_score_a_good_policy_within_three_thousandths(problem):
     row = prl.score(problem, lambda p, x: optimum(0.93 * p - 0.08, x)).iloc[0]
     assert 0.97 < row.score < 0.995
     assert row.score_high - row.score_low < 0.006
+
+
+def test_slow_positions_get_long_mirrored_paths_that_cancel_the_luck_of_a_bias():
+    problem = prl.Problem(prl.AR1(0.9), prl.Quadratic(100), prl.Quadratic(0.01))
+    optimum, gain, decay, bias = prl.solve(problem), 0.04, 0.01, 3
+    plan = paths.choose_plan(problem, optimum.policy)
+    assert plan.mirrored
+    assert plan.warm_up > 4 / decay
+    rules = [linear(gain, decay), lambda p, x: gain * p - decay * (x - bias)]
+    plain, biased = prl.score(problem, rules, paths=16).itertuples()
+    truth = exact_reward(problem, gain, decay) / optimum.reward
+    assert plain.score == pytest.approx(truth, abs=1.5 * (plain.score_high - plain.score))
+    assert plain.reward - biased.reward == pytest.approx(0.01 * bias**2, rel=1e-3)
 
 
 def test_columns_match_a_simulation_with_noisy_returns():

@@ -113,3 +113,19 @@ def test_a_changed_byte_is_refused_or_harmless(run, tmp_path):
             loaded.save(path)
             assert path.read_bytes() == sound
     assert refused > 0.8 * len(places)
+
+
+@pytest.mark.parametrize(
+    ("name", "trades"),
+    [
+        ("neural_v1.npz", [[-3.45929, 0.0, 3.5], [-3.24949, 0.0, 3.5]]),
+        ("table_v1.npz", [[-3.0, 0.0, 2.5], [-3.0, 0.0, 2.5]]),
+    ],
+)
+def test_files_of_version_1_still_load_and_trade_as_they_did(name, trades):
+    """Never regenerate these files: they stand for the ones that users have saved."""
+    run = prl.load(DATA / name)
+    assert (run.seeds, run.steps, run.problem.signal.rho) == ((4, 1), 30_000, 0.9)
+    found = np.array([policy(*STATES) for policy in run.policies])
+    assert found == pytest.approx(np.array(trades), abs=1e-4)
+    assert (prl.score(run.problem, run, **SMALL).score > 0.95).all()

@@ -28,9 +28,10 @@ def check_memory(needed: float, what: str) -> None:
 
 def _checked_seeds(seeds: Any) -> tuple[int, ...]:
     if isinstance(seeds, str) or not isinstance(seeds, Iterable):
-        count = checked("seeds", seeds, COUNT)
+        seeds = range(checked("seeds", seeds, COUNT))
+    if isinstance(seeds, range):
+        count = (seeds.stop - seeds.start) // seeds.step  # len() would overflow
         check_memory(count * _RESULT_BYTES, f"the results of {count:,} seeds")
-        return tuple(range(count))
     seeds = tuple(checked("each of seeds", seed, INDEX) for seed in seeds)
     if not seeds or len(set(seeds)) < len(seeds):
         raise ValueError(f"seeds must be a count, or a list of distinct seeds, not {seeds!r:.80}")

@@ -46,9 +46,11 @@ def _train(index: int, job: Job, seeds: tuple[int, ...], done: np.ndarray) -> tu
 
     _check_code(job, seeds)
     start = time.thread_time()
-    trained = train_population(
-        job.problem, job.learner, seeds, job.steps, lambda fraction: done.put(index, fraction)
-    )
+    try:
+        trained = train_population(job.problem, job.learner, seeds, job.steps, done.fill)
+    except Exception as error:
+        error.add_note(f"This happened while training {job}.")
+        raise
     seconds = time.thread_time() - start
     _check_code(job, seeds)  # training may have imported more
     results = trained.policies, trained.checkpoints, trained.rewards, trained.pnls, trained.extras
@@ -96,7 +98,8 @@ def train_populations(
         initargs=(os.getpid(),),
     )
     with _progress([len(seeds) * job.steps for job, seeds in tasks], progress) as done:
-        calls = (joblib.delayed(_train)(i, *task, done) for i, task in enumerate(tasks))
+        # A slice each: Dask would keep a larger array on one worker, and lose it with that worker.
+        calls = (joblib.delayed(_train)(i, *task, done[i : i + 1]) for i, task in enumerate(tasks))
         with closing(parallel(calls)) as results:
             for index, run in results:
                 done[index] = 1  # all that is heard from a remote worker
