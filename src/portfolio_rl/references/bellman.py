@@ -17,6 +17,8 @@ from portfolio_rl.references.convex import slopes
 from portfolio_rl.references.table_policy import respond
 from portfolio_rl.signals import AR1
 
+MEMORY = 25  # iterates that Anderson's method combines before it starts afresh
+
 
 class Quadrature:
     """Expectations over the next predictor, as sums over evenly spaced `points` within ±reach.
@@ -66,13 +68,17 @@ def cubic(knots: np.ndarray, points: np.ndarray) -> sparse.csr_array:
 
 @dataclass(frozen=True, eq=False)
 class Bellman:
-    """The equation on a grid. Marginal `values` are [knot, holding]; `holdings` include 0."""
+    """The equation on a grid. Marginal `values` are [knot, holding].
+
+    Value is counted from `home`, one of the inner `holdings`, at which the risk is least.
+    """
 
     problem: Problem
     quadrature: Quadrature
     holdings: np.ndarray
     cost_table: tuple[np.ndarray, np.ndarray]
     discount: float
+    home: float = 0.0
 
     def respond(self, values: np.ndarray, at: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Best trades and ∂V/∂π, [point, position], from the positions `at`."""
@@ -83,24 +89,24 @@ class Bellman:
         risk = slopes(self.problem.risk, at, np.ptp(self.holdings), self.problem.limit)
         # No gain outweighs a slope this steep, and steeper ones would only blur a kink's place.
         steepest = 8 * self.quadrature.points[-1] / (1 - abs(self.problem.signal.rho))
-        risk = risk.clip(-steepest, steepest)
+        risk = np.where(risk * (at - self.home) >= 0, risk.clip(-steepest, steepest), risk)
         later = self.quadrature.expect @ self.respond(values, at)[1]
         return self.quadrature.knots[:, None] - risk + self.discount * later
 
     def gains(self, values: np.ndarray) -> np.ndarray:
-        """At each point, what the best trade from position 0 adds in value, less its cost.
+        """At each point, what the best trade from home adds in value, less its cost.
 
-        Position 0 is worth as much on average now as a step later, so the mean of these gains,
-        less the risk at 0, is the long-run reward per step.
+        Being at home is worth as much on average now as a step later, so the mean of these gains,
+        less the risk there, is the long-run reward per step.
         """
-        trades = self.respond(values, np.zeros(1))[0][:, 0]
-        worth = self.integral(self.quadrature.spread @ values, trades)
+        trades = self.respond(values, np.array([self.home]))[0][:, 0]
+        worth = self.integral(self.quadrature.spread @ values, self.home + trades)
         return worth - self.problem.cost(trades)
 
     def integral(self, rows: np.ndarray, ends: np.ndarray) -> np.ndarray:
-        """Each row of marginal values, integrated over holdings from 0 to its own end."""
+        """Each row of marginal values, integrated over holdings from home to its own end."""
         left, right = self.holdings[:-1], self.holdings[1:]
-        start, stop = np.clip(0.0, left, right), np.clip(ends[:, None], left, right)
+        start, stop = np.clip(self.home, left, right), np.clip(ends[:, None], left, right)
         share = ((start + stop) / 2 - left) / (right - left)
         return ((rows[:, :-1] + share * np.diff(rows)) * (stop - start)).sum(axis=1)
 
@@ -110,7 +116,7 @@ class Bellman:
         return weights @ (rows > self.free_slopes[1]), weights @ (rows < self.free_slopes[0])
 
     def exposure(self, values: np.ndarray) -> np.ndarray:
-        """For each cell of holdings, roughly how often the position is in it or further from 0.
+        """For each cell of holdings, roughly how often the position is in it or further from home.
 
         It is the lesser of two generous estimates: the odds of trading outwards, which suit large
         trades, and the tail of a diffusion with twice the trades' variance, which suits small ones.
@@ -119,24 +125,24 @@ class Bellman:
         trades, weights = self.respond(values, self.holdings)[0], self.quadrature.weights
         rho = max(self.problem.signal.rho, 0.0)
         pull = weights @ trades / ((weights @ trades**2) * (1 + rho) / (1 - rho) + 1e-300)
-        zero, widths = np.searchsorted(self.holdings, 0.0), np.diff(self.holdings)
+        home, widths = np.searchsorted(self.holdings, self.home), np.diff(self.holdings)
 
         def side(outward: Any, inward: Any, pull: Any, widths: Any) -> np.ndarray:
             tail = np.exp(np.append(0.0, np.cumsum(np.minimum(pull[:-2], 0) * widths[:-1])))
-            # The second part keeps the far edge of a no-trade zone accurate, though it is seldom met.
+            # The second part keeps a no-trade zone's far edge accurate, though it is seldom met.
             odds = outward / (outward + inward + 1e-300) + outward[0] ** 2 * np.maximum(
                 1 - inward - 1e-6, 0
             )
             return np.minimum(odds[:-1], tail)
 
-        short = side(sells[zero::-1], buys[zero::-1], -pull[zero::-1], widths[zero - 1 :: -1])
-        long = side(buys[zero:], sells[zero:], pull[zero:], widths[zero:])
+        short = side(sells[home::-1], buys[home::-1], -pull[home::-1], widths[home - 1 :: -1])
+        long = side(buys[home:], sells[home:], pull[home:], widths[home:])
         return np.append(short[::-1], long)
 
     def cell_errors(self, residuals: np.ndarray, exposure: np.ndarray) -> np.ndarray:
         """What residuals [knot, cell] of the equation can do to the reward, cell by cell.
 
-        The reward is off by the residual, integrated from 0 to the position held and averaged over
+        The reward is off by the residual, integrated from home to the position held and averaged over
         the states visited. Those visits are no more frequent than the predictor's or `exposure`.
         """
         sizes, weights = np.abs(residuals), self.quadrature.knot_weights
@@ -158,6 +164,7 @@ class Bellman:
     ) -> tuple[np.ndarray, float]:
         """Iterate from `values` until the reward is within `goal`. Return them, and that error.
 
+        Each cell's residual counts by its `exposure`; with 1, the error is a strict bound.
         Anderson's method combines the latest iterates so as to cancel their residuals, which
         matters where positions are held for thousands of steps.
         """
@@ -186,9 +193,6 @@ class Bellman:
                 mix = np.linalg.solve(gram + 1e-11 * np.diag(gram.diagonal()), np.ones(k + 1))
                 values = (mix / mix.sum() @ iterates[: k + 1]).reshape(values.shape)
         return best, least
-
-
-MEMORY = 25
 
 
 def halfway(x: np.ndarray) -> np.ndarray:

@@ -72,18 +72,22 @@ def stages(problem: Problem, tolerance: float, discount: float = 1.0) -> list[St
         return list(_refine(*_first_grid(problem, tolerance, discount), tolerance))
 
 
-def _free_gains(problem: Problem, predictors: np.ndarray, low: float, high: float) -> np.ndarray:
-    """The most that a step could add to the reward of position 0, were trading free."""
-    sizes = probes(problem.risk, problem.limit)[::-10]
-    positions = np.concatenate([-sizes, [0.0], sizes]).clip(low, high)
-    risks = problem.risk(positions) - problem.risk(np.zeros(1))
-    return (np.outer(predictors, positions) - risks).max(axis=1)
+def _free_gains(
+    problem: Problem, predictors: np.ndarray, low: float, high: float, home: float = 0.0
+) -> np.ndarray:
+    """The most that a step could add to the reward of staying at `home`, were trading free."""
+    sizes = probes(problem.risk, problem.limit + abs(home))[::-10]
+    positions = (home + np.concatenate([-sizes, [0.0], sizes])).clip(low, high)
+    risks = problem.risk(positions) - problem.risk(np.array([home]))
+    return (np.outer(predictors, positions - home) - risks).max(axis=1)
 
 
 def _reach(problem: Problem) -> float:
     """A size of predictor beyond which lies next to none of the reward."""
     predictors = np.arange(-20.0, 21.0)
-    shares = _free_gains(problem, predictors, -np.inf, np.inf) * np.exp(-0.5 * predictors**2)
+    shares = _free_gains(problem, predictors, -problem.limit, problem.limit) * np.exp(
+        -0.5 * predictors**2
+    )
     return max(7.0, np.abs(predictors[shares > 1e-9 * shares.max()]).max(initial=0.0) + 1)
 
 
@@ -112,27 +116,28 @@ def _first_grid(problem: Problem, tolerance: float, discount: float) -> tuple[Be
     reach = _reach(problem)
     quadrature = Quadrature(problem.signal, reach, COARSEST)
     share = (1 - abs(problem.signal.rho)) / 4
+    # Trading for free would never take positions beyond `widest`, and nor does the optimum.
     widest = np.array([_extent(problem, side, reach, 0.0) for side in (-1, 1)])
     widest = np.maximum(widest, widest.max() / 100 if widest.max() > 1e-11 else 1.0)
     widest = np.minimum(widest, problem.limit)
     first = max(_extent(problem, side, reach, share) for side in (-1, 1))
     ends = np.minimum(first if first > 1e-11 else np.inf, widest)
+    # Nodes crowd towards 0, where a risk may have a kink.
     shape = np.append(8.0 ** np.arange(-3, 0) / 2, np.linspace(0, 1, 7)[1:])
     holdings, values = np.zeros(1), quadrature.knots[:, None]
     while True:
-        previous, holdings = (
-            holdings,
-            np.concatenate([-ends[0] * shape[::-1], [0], ends[1] * shape]),
-        )
+        choices = np.append(0.0, np.linspace(-ends[0], ends[1], 10_000)[1:-1])
+        home = float(choices[problem.risk(choices).argmin()])
+        previous = holdings
+        holdings = np.unique([*-ends[0] * shape, 0.0, home, *ends[1] * shape])
         table = slope_table(problem.cost, ends.sum(), ends.sum(), tolerance / 100)
-        bellman = Bellman(problem, quadrature, holdings, table, discount)
+        bellman = Bellman(problem, quadrature, holdings, table, discount, home)
         values = np.array([np.interp(holdings, previous, row) for row in values])
-        free = quadrature.weights @ _free_gains(problem, quadrature.points, -ends[0], ends[1])
-        for _ in range(2):
+        free = quadrature.weights @ _free_gains(problem, quadrature.points, -ends[0], ends[1], home)
+        for _ in range(2):  # the goal depends on the gain, which the first pass finds
             gain = quadrature.weights @ bellman.gains(values) + problem.cost(np.zeros(1))[0]
-            values, _ = bellman.converge(
-                values, 0.01 * max(gain, NEGLIGIBLE * (free + min(ends.sum(), 1.0)))
-            )
+            floor = NEGLIGIBLE * (free + min(ends.sum(), 1.0))
+            values, _ = bellman.converge(values, 0.01 * max(gain, floor))
         buys, sells = bellman.odds(values)
         cramped = (np.array([sells[0], buys[-1]]) > 1e-8) & (ends < widest)
         if not cramped.any():
@@ -144,11 +149,12 @@ def _refine(bellman: Bellman, values: np.ndarray, tolerance: float) -> Iterator[
     """Halve the predictor's spacing, and split the cells of holdings that need it, in turn."""
     problem, grid = bellman.problem, bellman.quadrature
     reach, (low, high) = grid.points[-1], bellman.holdings[[0, -1]]
-    free = _free_gains(problem, grid.points, low, high)
+    free = _free_gains(problem, grid.points, low, high, bellman.home)
     floor = NEGLIGIBLE * (grid.weights @ free + min(high - low, 1.0))
     ceiling = 2 * float(grid.weights @ free)
     tail = (free[0] + free[-1]) * np.exp(-0.5 * reach**2) / reach
-    idle_cost, idle_risk = (float(term(np.zeros(1))[0]) for term in (problem.cost, problem.risk))
+    idle_cost = float(problem.cost(np.zeros(1))[0])
+    idle_risk = float(problem.risk(np.array([bellman.home]))[0])
 
     def measure(values: np.ndarray) -> tuple[float, float]:
         """The reward, and the size to which its error is compared."""
@@ -179,10 +185,11 @@ def _refine(bellman: Bellman, values: np.ndarray, tolerance: float) -> Iterator[
 
         # Halving the spacing quarters the error, but kinks make that uneven: trust no one change.
         rewards.append(reward)
-        changes = np.abs(np.diff(rewards[-3:]))
-        spacing = max(changes[1], changes[0] / 4) if len(changes) == 2 else np.inf
+        changes = np.abs(np.diff(rewards[-4:]))[::-1]
+        spacing = (changes / 4 ** np.arange(len(changes))).max() if len(changes) > 1 else np.inf
+        # `tail` is for predictors off the grid, and the last part for the table of cost slopes.
         error = float(spacing + cells.sum() + iteration + tail + tolerance * size / 20)
-        error += max(reward + idle_risk + idle_cost - ceiling, 0.0)  # impossible gain
+        error += max(reward + idle_risk + idle_cost - ceiling, 0.0)  # a blurred kink's false gain
         yield Stage(bellman, values, reward, error, tolerance * size)
         if error <= tolerance * size or (states > LARGEST and len(rewards) > 2):
             return
@@ -192,14 +199,38 @@ def _refine(bellman: Bellman, values: np.ndarray, tolerance: float) -> Iterator[
 
 
 def _policy(stage: Stage, tolerance: float) -> TablePolicy:
-    problem, knots = stage.bellman.problem, stage.bellman.quadrature.knots
-    holdings = stage.bellman.holdings
-    inner = np.abs(knots) <= knots[-1] - 1.5  # the outer rows feel the end of the grid
+    """The solution in smaller tables, since a policy loses only the square of an error in them."""
+    problem, holdings = stage.bellman.problem, stage.bellman.holdings
+    predictors, values = stage.bellman.quadrature.knots, stage.values
+    slack = min(5 * tolerance, 0.03) * np.exp(predictors[:, None] ** 2 / 8)
+    inner = np.abs(predictors) <= predictors[-1] - 1.5  # the outer rows feel the end of the grid
+    while len(predictors) > 33:
+        if (abs(halfway(values[::2].T).T - values[1::2]) > slack[1::2])[inner[1::2]].any():
+            break
+        predictors, values, slack, inner = (x[::2] for x in (predictors, values, slack, inner))
+    predictors, values, slack = predictors[inner], values[inner], slack[inner]
+
+    zero = np.searchsorted(holdings, 0.0)
+    short = _corners(holdings[zero::-1], values[:, zero::-1], slack)
+    long = _corners(holdings[zero:], values[:, zero:], slack)
+    kept = np.union1d(zero - short, zero + long)
+
     span = np.ptp(holdings)
     with np.errstate(all="ignore"):
-        # A policy loses only the square of an error in its tables.
         table = slope_table(problem.cost, span, min(1e3 * span, 2 * problem.limit), tolerance / 4)
-    arrays = (knots[inner], holdings, stage.values[inner].astype(np.float32), *table)
+    arrays = (predictors, holdings[kept], values[:, kept].astype(np.float32, order="C"), *table)
     for array in arrays:
         array.setflags(write=False)  # every caller shares the cached solution
     return TablePolicy(*arrays, limit=problem.limit)
+
+
+def _corners(x: np.ndarray, rows: np.ndarray, slack: np.ndarray) -> np.ndarray:
+    """Indices of a few columns, between which every row is a straight line to within `slack`."""
+    kept = [0]
+    for end in range(2, len(x)):
+        start = kept[-1]
+        share = (x[start:end] - x[start]) / (x[end] - x[start])
+        line = np.outer(rows[:, start], 1 - share) + np.outer(rows[:, end], share)
+        if (np.abs(line - rows[:, start:end]) > slack).any():
+            kept.append(end - 1)
+    return np.array([*kept, len(x) - 1])
