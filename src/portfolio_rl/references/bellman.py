@@ -129,11 +129,9 @@ class Bellman:
 
         def side(outward: Any, inward: Any, pull: Any, widths: Any) -> np.ndarray:
             tail = np.exp(np.append(0.0, np.cumsum(np.minimum(pull[:-2], 0) * widths[:-1])))
-            # The second part keeps a no-trade zone's far edge accurate, though it is seldom met.
-            odds = outward / (outward + inward + 1e-300) + outward[0] ** 2 * np.maximum(
-                1 - inward - 1e-6, 0
-            )
-            return np.minimum(odds[:-1], tail)
+            # This keeps a no-trade zone's far edge accurate, though it is seldom met.
+            far_edge = outward[0] ** 2 * np.maximum(1 - inward - 1e-6, 0)
+            return np.minimum((outward / (outward + inward + 1e-300) + far_edge)[:-1], tail)
 
         short = side(sells[home::-1], buys[home::-1], -pull[home::-1], widths[home - 1 :: -1])
         long = side(buys[home:], sells[home:], pull[home:], widths[home:])
@@ -142,8 +140,8 @@ class Bellman:
     def cell_errors(self, residuals: np.ndarray, exposure: np.ndarray) -> np.ndarray:
         """What residuals [knot, cell] of the equation can do to the reward, cell by cell.
 
-        The reward is off by the residual, integrated from home to the position held and averaged over
-        the states visited. Those visits are no more frequent than the predictor's or `exposure`.
+        The reward is off by the residual, integrated from home to the position held and averaged
+        over the states visited. The predictor's law and `exposure` each cap those visits.
         """
         sizes, weights = np.abs(residuals), self.quadrature.knot_weights
         bounds = weights @ sizes, np.sqrt(exposure * (weights @ sizes**2)), exposure * sizes.max(0)

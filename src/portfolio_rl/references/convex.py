@@ -70,7 +70,7 @@ def slopes(term: Term, x: np.ndarray, scale: float, bound: float) -> np.ndarray:
         if isinstance(part, Power):
             total += np.where(x == 0, 0.0, part.exponent * part(x) / x)
         else:
-            step = _resolution(part, scale) / 2 + 1e-6 * np.abs(x)
+            step = _resolution(part, scale) / 2 + 1e-8 * np.abs(x)
             left, right = np.maximum(x - step, -bound), np.minimum(x + step, bound)
             total += (part(right) - part(left)) / (right - left)
     return np.clip(np.where(np.isnan(total), np.sign(x) * STEEPEST, total), -STEEPEST, STEEPEST)

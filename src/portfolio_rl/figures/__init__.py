@@ -1,0 +1,1 @@
+"""Figures: data in, Figure out. Nothing here trains."""
