@@ -97,7 +97,7 @@ def plot_policy(
 
     inset = slices.inset_axes((0.07, 0.76, 0.36, 0.19))
     inset.plot(held[0], color=PALETTE[2], linewidth=1.5)
-    inset.plot(held[1], **(REFERENCE | {"linewidth": 0.8}))
+    inset.plot(held[1], **REFERENCE)[0].set_linewidth(0.8)
     reach = 1.3 * max(np.abs(held[1]).max(), ranges.unit)
     inset.set(xlim=(0, len(path)), ylim=(-reach, reach))
     inset.set_title("Position, step by step", fontsize="small", pad=2)
@@ -111,5 +111,6 @@ def plot_policy(
         panel.set(title=title, ylabel="Position")
         panel.grid(False)
     panels[1].set(xlabel="Predictor")
-    figure.colorbar(filled, ax=panels, label="Trade", ticks=plt.MaxNLocator(7, symmetric=True))
+    ticks = np.array(plt.MaxNLocator(7, steps=[1, 2, 5]).tick_values(levels[0], levels[-1]))
+    figure.colorbar(filled, ax=panels, label="Trade", ticks=ticks[abs(ticks) <= levels[-1]])
     return figure

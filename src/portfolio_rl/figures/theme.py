@@ -4,6 +4,7 @@ from typing import Any
 
 import matplotlib as mpl
 import seaborn as sns
+from matplotlib.rcsetup import cycler
 
 PALETTE = sns.color_palette("colorblind").as_hex()
 COLOURS = {
@@ -34,7 +35,7 @@ _SETTINGS: dict[Any, Any] = {
     **sns.axes_style("whitegrid"),
     **sns.plotting_context("paper", font_scale=1.1),
     "font.sans-serif": ["DejaVu Sans"],  # which matplotlib ships, so every machine draws alike
-    "axes.prop_cycle": mpl.rcsetup.cycler(color=PALETTE),
+    "axes.prop_cycle": cycler(color=PALETTE),
     "axes.spines.top": False,
     "axes.spines.right": False,
     "grid.color": "0.92",
