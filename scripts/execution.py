@@ -1,5 +1,7 @@
 """Execute a notebook's .py file into an .ipynb that is the same at every build."""
 
+import shutil
+import subprocess
 import sys
 import tempfile
 import time
@@ -26,7 +28,18 @@ def sync(source):
     newer = pair.exists() and pair.stat().st_mtime > source.stat().st_mtime
     if newer and cells(pair) != cells(source):
         print(f"{pair.name} is newer than {source.name}: taking its edits")
-        jupytext.write(jupytext.read(pair), source, fmt="py:percent")
+        subprocess.run([sys.executable, "-m", "jupytext", "--quiet", "--sync", pair], check=True)
+
+
+def pair_up(source):
+    """Give a .py file its .ipynb. From then on, JupyterLab reads the .py and saves both."""
+    sync(source)
+    pair = source.with_suffix(".ipynb")
+    if not pair.exists():
+        notebook = jupytext.read(source)
+        notebook.metadata.update(METADATA)
+        nbformat.write(notebook, pair)
+    shutil.copystat(source, pair)  # JupyterLab refuses an .ipynb that is newer than its .py
 
 
 def execute(source, output, quick):

@@ -37,10 +37,6 @@ def sources(prefixes=""):
     return [path for path in found if path.name.startswith(tuple(prefixes.split()) or "")]
 
 
-def python(*arguments, **options):
-    return subprocess.run([sys.executable, "-m", *arguments], **options)
-
-
 def remove(directory):
     if directory.exists():
         shutil.rmtree(directory)
@@ -127,7 +123,8 @@ def site():
     """The README, the executed notebooks and docs/ as HTML."""
     remove(BUILD / "site")
     folders = ["--conf-dir", ROOT / "docs", "--doctree-dir", BUILD / "doctrees"]
-    python("sphinx", "--quiet", "--fresh-env", *folders, ROOT, BUILD / "site", check=True)
+    sphinx = [sys.executable, "-m", "sphinx", "--quiet", "--fresh-env", *folders]
+    subprocess.run([*sphinx, ROOT, BUILD / "site"], check=True)
     shutil.copy(BUILD / "site" / "README.html", BUILD / "site" / "index.html")
     print("Wrote build/site/index.html")
 
@@ -174,7 +171,8 @@ def verify():
 
 def lab():
     """JupyterLab, with each .py paired to an .ipynb: saving either writes both."""
-    python("jupytext", "--quiet", "--sync", *sources(), check=True)
+    for source in sources():
+        execution.pair_up(source)
     os.execv(sys.executable, [sys.executable, "-m", "jupyterlab", str(NOTEBOOKS)])
 
 
