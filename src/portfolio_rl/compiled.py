@@ -21,4 +21,5 @@ def compiled(function: Callable[..., Any]) -> Any:
 
 def inlined(function: Callable[..., Any]) -> Any:
     """A piece of a compiled loop, merged into its caller."""
-    return numba.njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True)(function)
+    options: Any = {"forceinline": True, "no_cpython_wrapper": True}
+    return numba.njit(error_model="numpy", **options)(function)

@@ -1,10 +1,13 @@
 """Separate random streams, so that nothing is tuned or picked on the paths that report it."""
 
+from collections.abc import Sequence
 from enum import IntEnum
 
 import numpy as np
 
 from portfolio_rl.signals import AR1
+
+Generators = Sequence[np.random.Generator]  # one for each agent of a population
 
 
 class Stream(IntEnum):

@@ -100,11 +100,10 @@ class NeuralPolicy:
         wish = kernels.evaluate(self.weights, self.width, predictor, position)
         return move(position, shrink(wish, self.zone), self.bound) - position
 
-    def positions(self, predictors: np.ndarray, limit: float, start: Any = 0.0) -> np.ndarray:
+    def positions(self, predictors: np.ndarray, limit: float) -> np.ndarray:
         """Positions [time + 1, path] along predictors [time, path]."""
         predictors = np.ascontiguousarray(predictors, float)
-        positions = np.empty((len(predictors) + 1, predictors.shape[1]))
-        positions[0] = start
+        positions = np.zeros((len(predictors) + 1, predictors.shape[1]))
         network = self.weights, self.width, kernels.workspace(2, self.width)
         follow_paths(*network, self.zone, min(limit, self.bound), predictors, positions)
         return positions

@@ -1,7 +1,7 @@
 """DDPG with prioritised replay: the paper's Algorithm 1, whose line numbers the comments give."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import ClassVar
@@ -22,8 +22,7 @@ from portfolio_rl.learners.replay import Prioritised, Uniform, UniformBuffer
 from portfolio_rl.learners.rollout import Episode, Transitions
 from portfolio_rl.learners.survey import PROBE, Survey
 from portfolio_rl.problem import LINEAR_COST, MAXPOS, QUADRATIC_COST, Problem
-
-Generators = Sequence[np.random.Generator]
+from portfolio_rl.streams import Generators
 
 
 @dataclass(frozen=True)
@@ -36,8 +35,8 @@ class DDPG:
     """
 
     unit: float | None = None
-    clip: float = 10.0  # on the position, where the problem has no limit
-    barrier: Barrier | None = TanhBarrier()  # where it has one
+    clip: float = 10.0  # on the position, unless the problem has a tighter limit
+    barrier: Barrier | None = TanhBarrier()  # only where the problem has a limit
     reward_scale: float = 10.0
     exploration: ActionNoise | ParameterNoise = ActionNoise()
     replay: Prioritised | Uniform = Prioritised()
@@ -148,7 +147,7 @@ class Agents:
         target = self.target(batch)
         for critic, adam in zip(self.critics, self.critic_adams, strict=True):
             value = critic(*state, batch.trade)
-            losses = mse_loss(value, target, reduction="none")
+            losses = mse_loss(value, target, reduction="none") / 2  # the half is Appendix B's
             adam.descend(losses, settings.critic_rate * slowdown, weights)
 
         if self.updates % settings.actor_delay == 0:
@@ -172,7 +171,7 @@ class _Trader:
         else:
             self.unit = np.full(len(generators), settings.unit)
         self.limited = math.isfinite(market.limit)
-        self.bound = (market.limit if self.limited else settings.clip * self.unit) / self.unit
+        self.bound = np.minimum(market.limit / self.unit, settings.clip)
 
     def begin(self, clock: np.ndarray) -> None:
         noise = self.settings.exploration.noise(self.generators, clock, confined=self.limited)

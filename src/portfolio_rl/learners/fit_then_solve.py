@@ -1,6 +1,6 @@
 """The baseline that a quant would try first: estimate the right model, and solve it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -13,6 +13,7 @@ from portfolio_rl.penalties import Penalty, Power, Sum, Term
 from portfolio_rl.problem import Problem
 from portfolio_rl.references.solver import solve
 from portfolio_rl.signals import AR1
+from portfolio_rl.streams import Generators
 
 
 def _regress(outcome: np.ndarray, cause: np.ndarray) -> float:
@@ -44,10 +45,10 @@ class FitThenSolve:
         check_fields(self, tolerance=POSITIVE)
 
     def bytes_per_agent(self, steps: int) -> int:
-        return 64 * steps + 5_000_000
+        return 18 * steps + 5_000_000
 
     def learn(
-        self, history: History, steps: int, generators: Sequence[np.random.Generator]
+        self, history: History, steps: int, generators: Generators
     ) -> Iterator[Checkpoint | float]:
         policies, estimates = [], []
         for predictors, returns in zip(*history.record(steps), strict=True):

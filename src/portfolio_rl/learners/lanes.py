@@ -7,15 +7,16 @@ are portable LLVM, so they compile for any CPU. They take raw pointers and check
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
 from numba.core.cgutils import get_or_insert_function
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, register_model
 
-LANES = 32 if binding.get_host_cpu_features().get("avx512f") else 16
+LANES = 32 if "+avx512f" in get_host_cpu_features() else 16
 
-_FLOAT, _INT = ir.FloatType(), ir.IntType(32)
-_VECTOR = ir.VectorType(_FLOAT, LANES)
+_FLOAT, _DOUBLE, _INT, _BYTE = ir.FloatType(), ir.DoubleType(), ir.IntType(32), ir.IntType(8)
+_VECTOR, _EIGHT = ir.VectorType(_FLOAT, LANES), ir.VectorType(_DOUBLE, 8)
 _ZEROS = _VECTOR(None)
 
 
@@ -50,9 +51,9 @@ def _store(builder: Any, pointer: Any, lanes: Any) -> None:
     builder.store(lanes, builder.bitcast(pointer, _VECTOR.as_pointer()), align=4)
 
 
-def _repeat(builder: Any, number: Any) -> Any:
-    first = builder.insert_element(_ZEROS, number, _INT(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(_INT, LANES)(None))
+def _repeat(builder: Any, number: Any, vector: Any = _VECTOR) -> Any:
+    first = builder.insert_element(vector(None), number, _INT(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INT, vector.count)(None))
 
 
 def _fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
@@ -73,8 +74,38 @@ def _total(builder: Any, lanes: Any) -> Any:
 
 
 def _prefetch(builder: Any, pointer: Any) -> None:
-    byte = builder.bitcast(pointer, ir.IntType(8).as_pointer())
+    byte = builder.bitcast(pointer, _BYTE.as_pointer())
     _call(builder, "llvm.prefetch.p0", ir.VoidType(), byte, _INT(0), _INT(3), _INT(1))
+
+
+def _eight(builder: Any, pointer: Any) -> Any:
+    return builder.load(builder.bitcast(pointer, _EIGHT.as_pointer()), align=8)
+
+
+def _sum_of_eight(builder: Any, pointer: Any) -> Any:
+    name, numbers = "llvm.vector.reduce.fadd.v8f64", _eight(builder, pointer)
+    return _call(builder, name, _DOUBLE, _DOUBLE(-0.0), numbers, fastmath=("reassoc",))
+
+
+def _max_of_eight(builder: Any, pointer: Any) -> Any:
+    name, numbers = "llvm.vector.reduce.fmax.v8f64", _eight(builder, pointer)
+    return _call(builder, name, _DOUBLE, numbers, fastmath=("nnan",))
+
+
+def _pick_of_eight(builder: Any, pointer: Any, mark: Any) -> Any:
+    def shifted(numbers: Any, by: int) -> Any:
+        order = [i - by if i >= by else 8 + i for i in range(8)]
+        return builder.shuffle_vector(numbers, _EIGHT(None), ir.VectorType(_INT, 8)(order))
+
+    before = shifted(_eight(builder, pointer), 1)
+    for by in (1, 2, 4):
+        before = builder.fadd(before, shifted(before, by))
+    level = builder.load(mark)
+    passed = builder.fcmp_unordered("<=", before, _repeat(builder, level, _EIGHT))
+    count = builder.ctpop(builder.or_(builder.bitcast(passed, _BYTE), _BYTE(1)))
+    index = builder.zext(builder.sub(count, _BYTE(1)), ir.IntType(64))
+    builder.store(builder.fsub(level, builder.extract_element(before, index)), mark)
+    return index
 
 
 load = _operation(_lanes, 1, _load)  # (pointer)
@@ -86,9 +117,14 @@ gate = _operation(_lanes, 2, _gate)  # (switch, lanes): zero where switch ≤ 0
 total = _operation(types.float32, 1, _total)  # the sum of the lanes
 prefetch = _operation(types.void, 1, _prefetch)  # (pointer): start bringing it into the cache
 
+# For the sum tree, on a pointer to eight float64. The pick lays them end to end, returns the one
+# in which a mark falls, and leaves in the mark how far into that one it fell.
+sum_of_eight = _operation(types.float64, 1, _sum_of_eight)
+max_of_eight = _operation(types.float64, 1, _max_of_eight)
+pick_of_eight = _operation(types.int64, 2, _pick_of_eight)  # (pointer, pointer to the mark)
 
-@intrinsic
-def at(_: Any, base: Any, offset: Any) -> Any:
+
+def _at(_: Any, base: Any, offset: Any) -> Any:
     """A pointer `offset` elements into a contiguous array, or past another pointer."""
 
     def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
@@ -100,3 +136,6 @@ def at(_: Any, base: Any, offset: Any) -> Any:
     if isinstance(base, types.Array) and base.layout != "C":
         return None
     return types.CPointer(base.dtype)(base, types.intp), build
+
+
+at: Any = intrinsic(_at)

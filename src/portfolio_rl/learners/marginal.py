@@ -11,7 +11,7 @@ That keeps a gradient alive inside the no-trade zone.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -20,10 +20,12 @@ import torch
 from torch import Tensor
 
 from portfolio_rl import checks
-from portfolio_rl.learners.actor import NeuralPolicy, shrink
+from portfolio_rl.learners.actor import NeuralPolicy, follow_paths, shrink
+from portfolio_rl.learners.kernels import workspace
 from portfolio_rl.learners.network import WIDTH, Adam, Network
 from portfolio_rl.learners.scales import Curve, Scales
 from portfolio_rl.problem import move
+from portfolio_rl.streams import Generators
 
 BOX = 6.0  # positions stay within so many natural units, even where the problem has no limit
 
@@ -32,7 +34,7 @@ BOX = 6.0  # positions stay within so many natural units, even where the problem
 class MarginalSettings:
     width: int = 16
     actor_rate: float = 1e-2
-    effort: float = 3.0  # a round makes effort·√(its new steps) updates
+    effort: float = 3.0  # a round makes effort·√(its new steps, or 10,000) updates
     dead_zone: float = 1.0  # its half-width, in natural trades, under a purely proportional cost
     pull: float = 0.02  # on an output that overshoots the limit
 
@@ -45,13 +47,13 @@ class MarginalSettings:
         seen = 0
         for halvings in range(max(0, int(math.log2(steps / 900))), -1, -1):
             total = steps >> halvings
-            updates = math.ceil(self.effort * math.sqrt(total - seen))
+            updates = math.ceil(self.effort * math.sqrt(max(total - seen, 10_000)))
             yield total, np.linspace(1, 0, updates, endpoint=False)
             seen = total
 
     def progress(self, total: int, rate_factor: float, steps: int) -> float:
         """The share of all updates that are done, within the round that ends at `total` steps."""
-        return math.sqrt(total / steps) * (1 - 0.29 * rate_factor)
+        return math.sqrt(total / steps) * (1 - (1 - 0.5**0.5) * rate_factor)
 
 
 def tensor(array: np.ndarray) -> Tensor:
@@ -82,7 +84,7 @@ class MarginalActor:
     def __init__(
         self,
         settings: MarginalSettings,
-        generators: Sequence[np.random.Generator],
+        generators: Generators,
         batch: int,
         limit: float,
     ) -> None:
@@ -100,6 +102,23 @@ class MarginalActor:
         typical = (slope(cost, unit, tiny) - slope(cost, -unit, tiny)) / 2
         self.price_unit = tensor(np.maximum(typical, 1.0))
         self.zone = self.settings.dead_zone * self.kink / self.price_unit.numpy()
+        ones = self._policies(np.ones_like(self.network.array))
+        self._unit_factors = np.stack([policy.weights for policy in ones])
+
+    def follow(self, predictors: np.ndarray, starts: np.ndarray) -> Tensor:
+        """The positions held on arrival at predictors [agent, time, path], from `starts`.
+
+        Both are in natural units, and the result is [agent, time·path].
+        """
+        agents, times, paths = predictors.shape
+        positions = np.empty((agents, times + 1, paths))
+        positions[:, 0] = move(0.0, self.position_unit * starts, self.bound)
+        weights, zones = self.network.array * self._unit_factors, self.zone * self.trade_unit
+        width, work = self.network.width, workspace(2, self.network.width)
+        for i in range(agents):
+            limits = zones[i, 0], self.bound[i, 0]
+            follow_paths(weights[i], width, work, *limits, predictors[i], positions[i])
+        return tensor(positions[:, :-1].reshape(agents, -1) / self.position_unit)
 
     def decide(self, predictor: Tensor, position: Tensor) -> Decision:
         """`position` is in natural units."""
@@ -125,8 +144,11 @@ class MarginalActor:
         self.adam.descend(-push * decision.wish, self.settings.actor_rate * rate_factor)
 
     def policies(self) -> list[NeuralPolicy]:
+        return self._policies(self.network.array)
+
+    def _policies(self, population: np.ndarray) -> list[NeuralPolicy]:
         units = np.c_[self.position_unit, self.trade_unit, self.bound, self.zone]
         return [
             NeuralPolicy.from_weights(weights, self.network.width, *own)
-            for weights, own in zip(self.network.array, units, strict=True)
+            for weights, own in zip(population, units, strict=True)
         ]

@@ -51,4 +51,9 @@ class History(_Feed):
 
     def record(self, steps: int) -> tuple[np.ndarray, np.ndarray]:
         """Predictors [agent, steps + 1] and the noisy returns [agent, steps] that followed."""
-        return self._draw(steps)
+        agents = len(self._generators)
+        predictors, returns = np.empty((agents, steps + 1)), np.empty((agents, steps))
+        for start in range(0, steps, 10_000):  # in pieces, to keep the peak memory low
+            stop = min(start + 10_000, steps)
+            predictors[:, start : stop + 1], returns[:, start:stop] = self._draw(stop - start)
+        return predictors, returns

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from portfolio_rl.checks import Rule
 from portfolio_rl.learners import kernels
+from portfolio_rl.streams import Generators
 
 BATCH = Rule("a multiple of 32, above 0", lambda n: n > 0 and n % 32 == 0, int)
 WIDTH = Rule("a multiple of 4, from 4 to 256", lambda n: 0 < n <= 256 and n % 4 == 0, int)
@@ -61,9 +62,7 @@ class Network:
     Initial weights are the paper's: U(±1/√fan-in), U(±0.0003) in the last layer, biases 0.
     """
 
-    def __init__(
-        self, generators: Sequence[np.random.Generator], inputs: int, width: int, batch: int
-    ) -> None:
+    def __init__(self, generators: Generators, inputs: int, width: int, batch: int) -> None:
         self.inputs, self.width, self.shape = inputs, width, (len(generators), batch)
         self.array = np.stack([_initial(generator, inputs, width) for generator in generators])
         self.values = torch.from_numpy(self.array)  # three views of the same memory
@@ -89,7 +88,7 @@ class Network:
         return kernels.backward(*self.operands(inputs), ones, wanted)[1][index]
 
     def operands(self, inputs: Sequence[Tensor]) -> tuple[Any, ...]:
-        arrays = tuple([np.ascontiguousarray(x.numpy(force=True), np.float32) for x in inputs])
+        arrays = tuple([np.ascontiguousarray(x.numpy(), np.float32) for x in inputs])
         if [array.shape for array in arrays] != [self.shape] * self.inputs:
             raise ValueError(f"this network takes {self.inputs} tensors of shape {self.shape}")
         return self.array, self.width, arrays, self._work
@@ -117,6 +116,6 @@ class Adam:
         self.mean.lerp_(gradient, 0.1)
         self.square.lerp_(gradient.square_(), 0.001)
         debias = math.sqrt(1 - 0.999**self.steps)
-        spread = self.square.sqrt().add_(1e-8 * debias)
+        spread = (self.square + 1e-30).sqrt_().add_(1e-8 * debias)  # the root of 0 is slow
         step = rate * debias / (1 - 0.9**self.steps)
         self.network.values.addcdiv_(self.mean, spread, value=-step)

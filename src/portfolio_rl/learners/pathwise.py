@@ -1,6 +1,6 @@
-"""Gradients along recorded paths: the paper's proposed future work (see also Jaisson, 2022)."""
+"""Gradients along recorded paths: the paper's proposed future work (as in arXiv 2112.02944)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -15,7 +15,7 @@ from portfolio_rl.learners.market import History
 from portfolio_rl.learners.network import BATCH
 from portfolio_rl.learners.population import Checkpoint
 from portfolio_rl.learners.scales import natural_scales
-from portfolio_rl.problem import move
+from portfolio_rl.streams import Generators
 
 
 def worth_along_paths(decision: Decision, returns: Tensor, window: int) -> Tensor:
@@ -43,8 +43,7 @@ class Pathwise(MarginalSettings):
     gradient of what it would have earned from the recorded, noisy returns.
     """
 
-    effort: float = 1.0
-    window: int = 64
+    window: int = 16
     paths: int = 64  # windows per update
 
     sees: ClassVar = History
@@ -54,10 +53,10 @@ class Pathwise(MarginalSettings):
         checks.check_fields(self, window=checks.COUNT, paths=BATCH)
 
     def bytes_per_agent(self, steps: int) -> int:
-        return 64 * steps + 1000 * self.window * self.paths
+        return 16 * steps + 1000 * self.window * self.paths + 5_000_000
 
     def learn(
-        self, history: History, steps: int, generators: Sequence[np.random.Generator]
+        self, history: History, steps: int, generators: Generators
     ) -> Iterator[Checkpoint | float]:
         predictors, returns = history.record(steps)
         window = min(self.window, steps)
@@ -74,14 +73,8 @@ class Pathwise(MarginalSettings):
                     np.array(firsts)[:, None] + np.arange(window)[:, None]
                 )  # [agent, time, path]
                 seen = predictors[rows, times]
-                starts = actor.position_unit * normals(generators, self.paths)
-                starts = move(0.0, starts, actor.bound)
-                held = [
-                    policy.positions(path, history.limit, start)[:-1]
-                    for policy, path, start in zip(actor.policies(), seen, starts, strict=True)
-                ]
-                position = np.reshape(held, (len(held), -1)) / actor.position_unit
-                decision = actor.decide(tensor(seen).flatten(1), tensor(position))
+                position = actor.follow(seen, normals(generators, self.paths))
+                decision = actor.decide(tensor(seen).flatten(1), position)
                 worth = worth_along_paths(decision, tensor(returns[rows, times]).flatten(1), window)
                 actor.improve(decision, worth, factor)
                 yield self.progress(total, factor, steps)

@@ -10,12 +10,12 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from portfolio_rl.problem import Problem
-from portfolio_rl.streams import Stream, curve_paths, generator
+from portfolio_rl.streams import Generators, Stream, curve_paths, generator
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """Each agent's policy after `steps` steps of data, and any arrays [agent, ...] worth keeping."""
+    """Each agent's policy after `steps` steps of data, and arrays [agent, ...] worth keeping."""
 
     steps: int
     policies: list[Any]
@@ -27,10 +27,8 @@ class Learner(Protocol):
 
     sees: ClassVar[Any]  # Market or History: all that it is told about the problem
 
-    def learn(
-        self, view: Any, steps: int, generators: Sequence[np.random.Generator]
-    ) -> Iterator[Checkpoint | float]:
-        """Yield the fraction done now and then, and checkpoints, of which the last is the result."""
+    def learn(self, view: Any, steps: int, generators: Generators) -> Iterator[Checkpoint | float]:
+        """Yield the fraction done now and then, and checkpoints; the last one is the result."""
 
     def bytes_per_agent(self, steps: int) -> int:
         """About how much memory one agent needs."""
@@ -50,11 +48,13 @@ def _one_quiet_thread() -> Iterator[None]:
     """One thread is fastest at this size, and repeats bit for bit. Divergence is only recorded."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
+    torch.set_flush_denormal(True)  # the moments of dead units decay into this slow range
     try:
         with threadpool_limits(1), np.errstate(all="ignore"), torch.enable_grad():
             yield
     finally:
         torch.set_num_threads(threads)
+        torch.set_flush_denormal(False)
 
 
 def _earnings(problem: Problem, policy: Any, predictors: np.ndarray) -> tuple[float, float]:

@@ -1,10 +1,9 @@
 """An actor-critic on post-decision states (Powell, Approximate Dynamic Programming, 2011)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
-import numpy as np
 from torch.nn.functional import mse_loss
 
 from portfolio_rl import checks
@@ -14,6 +13,7 @@ from portfolio_rl.learners.network import BATCH, Adam, Network
 from portfolio_rl.learners.population import Checkpoint
 from portfolio_rl.learners.replay import UniformBuffer
 from portfolio_rl.learners.survey import PROBE, Survey
+from portfolio_rl.streams import Generators
 
 EPISODE = 5000
 
@@ -39,6 +39,7 @@ class PostDecision(MarginalSettings):
     discount: float = 1.0
     noise_weights: bool = True  # trust the rewards of small positions more
     kink: bool = True  # let the fitted cost and risk have a corner at 0
+    reward_memory: int | None = None  # fit the reward to so many of the latest steps, not to all
 
     sees: ClassVar = Market
 
@@ -47,15 +48,18 @@ class PostDecision(MarginalSettings):
         checks.check_fields(self, critic_rate=checks.POSITIVE, exploration=checks.POSITIVE)
         checks.check_fields(self, batch=BATCH, discount=checks.FRACTION)
         checks.check_kinds(self, "noise_weights", "kink")
+        if self.reward_memory is not None:
+            checks.check_fields(self, reward_memory=checks.COUNT)
 
     def bytes_per_agent(self, steps: int) -> int:
         return 24 * steps + 5_000_000
 
     def learn(
-        self, market: Market, steps: int, generators: Sequence[np.random.Generator]
+        self, market: Market, steps: int, generators: Generators
     ) -> Iterator[Checkpoint | float]:
         replay = UniformBuffer(generators, steps, self.batch)
-        survey = Survey(market, generators, replay, weighted=self.noise_weights, kinked=self.kink)
+        fitting = {"weighted": self.noise_weights, "kinked": self.kink}
+        survey = Survey(market, generators, replay, self.reward_memory, **fitting)
         actor = MarginalActor(self, generators, self.batch, market.limit)
         critic = Network(generators, 2, self.width, self.batch)
         adam = Adam(critic, max_norm=1.0)

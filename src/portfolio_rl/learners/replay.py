@@ -1,6 +1,6 @@
 """Replay buffers: `Uniform` and `Prioritised` are settings, which open one buffer per agent."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,14 +12,14 @@ from portfolio_rl.compiled import compiled
 from portfolio_rl.learners.lanes import at, prefetch
 from portfolio_rl.learners.rollout import Transitions
 from portfolio_rl.learners.sum_tree import SumTree
+from portfolio_rl.streams import Generators
 
 FIELDS = len(Transitions._fields)
-Generators = Sequence[np.random.Generator]
 
 
 @compiled
 def _write(rows: np.ndarray, added: int, fields: np.ndarray) -> np.ndarray:
-    slots = np.empty(fields.shape[1:], np.int64)
+    slots = np.empty((len(rows), fields.shape[2]), np.int64)
     for agent in range(len(rows)):
         for i in range(slots.shape[1]):
             slots[agent, i] = slot = (added + i) % rows.shape[1]
@@ -45,9 +45,10 @@ def _read(rows: np.ndarray, slots: np.ndarray) -> np.ndarray:
 
 def _uniforms(generators: Generators, batch: int) -> Iterator[np.ndarray]:
     """An endless supply of [agent, batch], drawn several at a time."""
+    fast = [np.random.Generator(np.random.SFC64(each.integers(2**63))) for each in generators]
     while True:
         draws = np.empty((len(generators), 8, batch))
-        for generator, own in zip(generators, draws, strict=True):
+        for generator, own in zip(fast, draws, strict=True):
             generator.random(out=own)
         yield from draws.swapaxes(0, 1)
 

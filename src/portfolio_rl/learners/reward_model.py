@@ -6,6 +6,7 @@ The cost and the risk are convex splines, free to take any such shape: a kink at
 of their own between each two knots. The risk may differ between long and short positions.
 """
 
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,7 +47,8 @@ def _spline(x: np.ndarray, unit: np.ndarray, slopes: np.ndarray, curvatures: np.
     return values
 
 
-class Spline(NamedTuple):
+@dataclass(frozen=True)
+class Spline:
     """Each agent's fitted cost or risk, called on arrays [agent, n] in the problem's units."""
 
     unit: np.ndarray  # [agent]
@@ -54,7 +56,7 @@ class Spline(NamedTuple):
     curvatures: np.ndarray  # [agent, 2·PIECES], below 0 and above
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        return _spline(x, *map(np.ascontiguousarray, self))
+        return _spline(x, self.unit, self.slopes, self.curvatures)
 
 
 class RewardModel(NamedTuple):
@@ -65,8 +67,10 @@ class RewardModel(NamedTuple):
 
 
 @compiled
-def _design(rows: np.ndarray, position_unit: float, trade_unit: float, calm: float) -> np.ndarray:
-    """The weighted columns, then the reward and 1, for one agent's replay rows."""
+def _design(
+    rows: np.ndarray, position_unit: float, trade_unit: float, weighted: bool
+) -> np.ndarray:
+    """For one agent's replay rows: the weighted columns, the weighted reward, and 1."""
     design = np.zeros((len(rows), COLUMNS + 2))
     for i in range(len(rows)):
         predictor, position, _, reward, _, next_position = rows[i]
@@ -74,7 +78,8 @@ def _design(rows: np.ndarray, position_unit: float, trade_unit: float, calm: flo
         trade = (np.float64(next_position) - position) / trade_unit
         if not (abs(held) < REACH and abs(trade) < REACH and np.isfinite(reward)):
             continue
-        weight = 1 / np.sqrt(calm**2 + held**2)  # the return's noise grows with the position
+        # The reward's noise grows with the position. The 0.2 allows for the splines' misfit.
+        weight = 1 / np.sqrt(0.2**2 + held**2) if weighted else 1.0
         per_trade, row = weight * trade_unit / position_unit, design[i]
         row[GAIN], row[LEVEL] = weight * predictor * held, weight
         row[RISK_TILT], row[RISK_KINK] = -weight * held, -weight * abs(held)
@@ -111,9 +116,7 @@ def fit_rewards(
     for own, position_unit, trade_unit in zip(rows, *scales, strict=True):
         gram = np.zeros((COLUMNS + 2, COLUMNS + 2))
         for start in range(0, len(own), 2048):
-            chunk = own[start : start + 2048]
-            design = _design(chunk, position_unit, trade_unit, 0.2 if weighted else 1e3)
-            design[:, :-1] *= 1 if weighted else 1e3
+            design = _design(own[start : start + 2048], position_unit, trade_unit, weighted)
             gram += design.T @ design
         fits.append(_solve(gram, kinked))
     found, doubt = map(np.array, zip(*fits, strict=True))

@@ -31,7 +31,7 @@ def _averaging(predictors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     recent = predictors[:, None, -20_000:].astype(float)
     held = np.concatenate([lfilter([1], [1, speed - 1], recent) for speed in _SPEEDS], axis=1)
     held /= np.sqrt((held**2).mean(axis=2, keepdims=True))
-    return (held * recent).mean(axis=2), np.diff(held).std(axis=2)
+    return (held * recent).mean(axis=2), np.sqrt((np.diff(held, prepend=0) ** 2).mean(axis=2))
 
 
 def natural_scales(

@@ -4,21 +4,11 @@ Node i has the children 8i to 8i + 7, which fill one cache line. The root is nod
 node `leaves` + s. A node is always summed afresh from its children, so no error builds up.
 """
 
-from typing import Any
-
 import numpy as np
 
-from portfolio_rl.compiled import compiled, inlined
+from portfolio_rl.compiled import compiled
 from portfolio_rl.learners.kernels import aligned_zeros
-from portfolio_rl.learners.lanes import at, prefetch
-
-
-@inlined
-def _running_sums(c: Any) -> tuple[float, ...]:
-    two, middle, late = c[0] + c[1], c[2] + c[3], c[4] + c[5]
-    four = two + middle
-    six = four + late
-    return c[0], two, two + c[2], four, four + c[4], six, six + c[6], six + (c[6] + c[7])
+from portfolio_rl.learners.lanes import at, max_of_eight, pick_of_eight, prefetch, sum_of_eight
 
 
 @compiled
@@ -39,28 +29,27 @@ def _assign(sums: np.ndarray, peaks: np.ndarray, slots: np.ndarray, masses: np.n
                 parents, latest = parents + (node != latest), node
             for i in range(parents):
                 node = nodes[i]
-                total[node], c = _running_sums(at(total, 8 * node))[7], at(below, 8 * node)
-                peak[node] = max(c[0], c[1], c[2], c[3], c[4], c[5], c[6], c[7])
+                total[node] = sum_of_eight(at(total, 8 * node))
+                peak[node] = max_of_eight(at(below, 8 * node))
             count, below = parents, peak
 
 
 @compiled
 def _find(sums: np.ndarray, shares: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     leaves, batch = sums.shape[1] // 2, shares.shape[1]
-    slots, masses = np.ones(shares.shape, np.int64), np.empty(shares.shape, np.float32)
-    left, before = np.empty(batch), np.zeros(8)
+    slots, masses = np.empty(shares.shape, np.int64), np.empty(shares.shape, np.float32)
+    left, top = np.empty(batch), min(leaves, 512)
     for agent in range(len(sums)):
         total, nodes = at(sums, agent * sums.shape[1]), at(slots, agent * batch)
-        for i in range(batch):
-            left[i] = shares[agent, i] * total[1]
+        node, passed = top, 0.0
+        for i in range(batch):  # the shares rise, so one sweep takes them all to the level `top`
+            mark = shares[agent, i] * total[1]
+            while passed + total[node] <= mark and node < 2 * top - 1:
+                node, passed = node + 1, passed + total[node]
+            nodes[i], left[i] = node, mark - passed
         while nodes[0] < leaves:  # a level at a time, so that cache misses overlap
             for i in range(batch):
-                running, child = _running_sums(at(total, 8 * nodes[i])), 0
-                for k in range(7):
-                    before[k + 1] = running[k]
-                    child += running[k] <= left[i]
-                left[i] -= at(before, child)[0]
-                nodes[i] = 8 * nodes[i] + child
+                nodes[i] = 8 * nodes[i] + pick_of_eight(at(total, 8 * nodes[i]), at(left, i))
                 prefetch(at(total, 8 * nodes[i]))
         for i in range(batch):
             nodes[i] = min(nodes[i] - leaves, size - 1)  # rounding must not reach an empty slot
@@ -86,5 +75,8 @@ class SumTree:
         _assign(self._sums, self._peaks, slots, masses)
 
     def find(self, shares: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
-        """The slots, among the first `size`, at `shares` [agent, n] of the total; their masses."""
+        """The slots, among the first `size`, at rising `shares` [agent, n] of the total mass.
+
+        Returns their masses too.
+        """
         return _find(self._sums, shares, size)

@@ -11,6 +11,7 @@ from portfolio_rl.learners.replay import UniformBuffer
 from portfolio_rl.learners.reward_model import RewardModel, fit_rewards
 from portfolio_rl.learners.rollout import Episode, Noise, Transitions
 from portfolio_rl.learners.scales import Scales, natural_scales
+from portfolio_rl.streams import Generators
 
 PROBE = 800  # steps
 _PROBE_ROUNDS = 8
@@ -26,12 +27,13 @@ class Survey:
     def __init__(
         self,
         market: Market,
-        generators: Sequence[np.random.Generator],
+        generators: Generators,
         replay: UniformBuffer,
+        memory: int | None = None,
         **fitting: bool,
     ) -> None:
         self.market, self.generators, self.replay = market, generators, replay
-        self.fitting = fitting
+        self.memory, self.fitting = memory or 0, fitting
         self.scales = Scales(*np.full((2, len(generators)), min(1.0, market.limit)))
 
     def probe(self, steps: int = PROBE) -> Scales:
@@ -54,7 +56,7 @@ class Survey:
 
     def refit(self) -> None:
         rows = self.replay.rows[:, : self.replay.size]
-        self.model = model = fit_rewards(rows, self.scales, **self.fitting)
+        self.model = model = fit_rewards(rows[:, -self.memory :], self.scales, **self.fitting)
         predictors = Transitions(*rows.T).predictor.T
         # Noise looks like a penalty and would shrink the scales for ever, so hope makes up for it.
         hope = 1 + 3 * model.doubt
