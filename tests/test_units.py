@@ -22,17 +22,20 @@ DESK = Desk(
 
 
 def test_the_problem():
-    problem = DESK.problem
+    problem = DESK.problem()
     assert problem.signal.rho == pytest.approx(0.707107)
     assert problem.noise == pytest.approx(19.974984)  # √(200² − 10²) / 10
     assert problem.max_position == 5
-    assert replace(DESK, max_holding=None).problem.max_position is None
+    assert (DESK.problem(digits=2).signal.rho, DESK.problem(digits=2).noise) == (0.71, 20)
+    assert replace(DESK, max_holding=None).problem().max_position is None
 
 
 def test_a_reward_in_money():
     # Buy 4 million from flat on a forecast of 30 bp. The gain is 12,000; the spread costs 2,000;
     # impact is 20 bp × √4, or 16,000; and risk is 1e-6 / 2 × 80,000², or 3,200.
-    assert DESK.money(DESK.problem.reward(3, 0, 4)) == pytest.approx(12_000 - 2000 - 16_000 - 3200)
+    assert DESK.money(DESK.problem().reward(3, 0, 4)) == pytest.approx(
+        12_000 - 2000 - 16_000 - 3200
+    )
 
 
 def test_a_policy_in_money_keeps_to_the_limit():
@@ -43,14 +46,14 @@ def test_a_policy_in_money_keeps_to_the_limit():
 
 def test_the_choice_of_unit_changes_nothing_in_money():
     other = replace(DESK, unit=4e6, impact_bp=40)
-    one, two = prl.solve(DESK.problem), prl.solve(other.problem)
+    one, two = prl.solve(DESK.problem()), prl.solve(other.problem())
     assert DESK.money(one.reward) == pytest.approx(other.money(two.reward), rel=1e-3)
     assert DESK.rule(one.policy)(20, 0) == pytest.approx(other.rule(two.policy)(20, 0), rel=0.01)
 
 
 def test_simulated_returns_have_the_information_coefficient():
     predictors, shocks = np.random.default_rng(0).standard_normal((2, 1_000_000))
-    returns = DESK.forecast_bp * DESK.problem.returns(predictors, shocks)
+    returns = DESK.forecast_bp * DESK.problem().returns(predictors, shocks)
     assert np.corrcoef(predictors, returns)[0, 1] == pytest.approx(0.05, abs=0.003)
     assert returns.std() == pytest.approx(200, rel=0.003)
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from portfolio_rl.checks import NON_NEGATIVE, POSITIVE, Rule, check_fields
+from portfolio_rl.checks import COUNT, NON_NEGATIVE, POSITIVE, Rule, check_fields, checked
 from portfolio_rl.penalties import Linear, Power, Quadratic
 from portfolio_rl.problem import Problem
 from portfolio_rl.signals import AR1
@@ -45,17 +45,21 @@ class Desk:
         """The forecast's standard deviation: what a predictor of 1 stands for."""
         return self.information_coefficient * self.volatility_bp
 
-    @property
-    def problem(self) -> Problem:
-        scale, correlation = self.forecast_bp, self.information_coefficient
+    def problem(self, digits: int = 15) -> Problem:
+        """The problem, with 1 − ρ, the noise and each coefficient kept to significant `digits`."""
+        digits = checked("digits", digits, COUNT)
         variance = (self.unit * self.volatility_bp / 1e4) ** 2  # of one unit's profit
-        return Problem(
-            AR1(0.5 ** (1 / self.half_life)),
-            cost=Linear(self.spread_bp / scale) + Power(self.impact_bp / scale, 1.5),
-            risk=Quadratic(self.risk_aversion / 2 * variance / self.money(1.0)),
-            max_position=None if self.max_holding is None else self.max_holding / self.unit,
-            noise=math.sqrt(1 - correlation**2) / correlation,
+        exact = (
+            1 - 0.5 ** (1 / self.half_life),
+            self.spread_bp / self.forecast_bp,
+            self.impact_bp / self.forecast_bp,
+            self.risk_aversion / 2 * variance / self.money(1.0),
+            math.sqrt(1 - self.information_coefficient**2) / self.information_coefficient,
         )
+        decay, spread, impact, risk, noise = (float(f"{x:.{digits}g}") for x in exact)
+        limit = None if self.max_holding is None else self.max_holding / self.unit
+        cost = Linear(spread) + Power(impact, 1.5)
+        return Problem(AR1(1 - decay), cost, Quadratic(risk), limit, noise)
 
     def money(self, reward: Any) -> Any:
         """A reward, PnL or cost of the problem, as money a period."""
@@ -63,7 +67,7 @@ class Desk:
 
     def rule(self, policy: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
         """A policy as a function (forecast in basis points, money held) -> money to trade."""
-        problem = self.problem
+        problem = self.problem()
 
         def order(forecast_bp: Any, holding: Any) -> Any:
             predictor, position = np.broadcast_arrays(

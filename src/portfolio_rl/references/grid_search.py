@@ -75,27 +75,27 @@ def search(problem: Problem, rule: Callable[..., Any], **axes: np.ndarray) -> Se
     The first grid is tried on 100,000 steps, and the others on 1,000,000.
     """
     predictors = draw_paths(problem.signal, Stream.SELECTION, 200, 5000)
-    tried = landscape = _try_all(problem, rule, axes, predictors[:, :20])
+    tried = landscape = try_all(problem, rule, axes, predictors[:, :20])[0]
     for _ in range(3):
         best = tried.iloc[tried["reward"].argmax()]
         axes = {
             name: best[name] + (x[1] - x[0]) * np.linspace(-1, 1, 5) for name, x in axes.items()
         }
-        tried = _try_all(problem, rule, axes, predictors)
+        tried = try_all(problem, rule, axes, predictors)[0]
     best = tried.iloc[tried["reward"].argmax()]
     return Search(rule(**{name: max(float(best[name]), 0.0) for name in axes}), landscape)
 
 
-def _try_all(
+def try_all(
     problem: Problem, rule: Callable[..., Any], axes: dict[str, np.ndarray], predictors: np.ndarray
-) -> pd.DataFrame:
-    """Simulate every candidate at once, on positions [candidate, path]."""
+) -> tuple[pd.DataFrame, np.ndarray]:
+    """Every candidate on a grid with its mean `reward`, and the rewards [candidate, path]."""
     grid = {name: x.ravel() for name, x in zip(axes, np.meshgrid(*axes.values()), strict=True)}
     frame = pd.DataFrame(grid)
     candidates = rule(**{name: x[:, None] for name, x in grid.items()})
-    position, total = np.zeros((2, len(frame), predictors.shape[1]))
+    position, rewards = np.zeros((2, len(frame), predictors.shape[1]))
     for predictor in predictors:
         following = problem.next_position(position, candidates(predictor, position))
-        total += problem.reward(predictor, position, following)
+        rewards += problem.reward(predictor, position, following) / len(predictors)
         position = following
-    return frame.assign(reward=total.mean(axis=1) / len(predictors))
+    return frame.assign(reward=rewards.mean(axis=1)), rewards
