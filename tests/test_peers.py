@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 import torch
-import train_peers
 
 from portfolio_rl.peers import Peer
+
+import train_peers
 
 
 @pytest.mark.parametrize("learner", ["ppo", "sac"])

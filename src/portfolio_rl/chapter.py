@@ -144,11 +144,10 @@ class Chapter:
             frame = frame.head(10)
         style: dict[str, Any] = {"index": not numbered, "na_rep": "–"}
         style["float_format"] = f"{{:z.{digits}f}}".format  # z: no sign on a zero
-        style["formatters"] = {  # such as noise levels, which need no decimals
-            name: "{:z,.0f}".format
-            for name, column in frame.select_dtypes(float).items()
-            if (column % 1 == 0).all()
-        }
+        style["formatters"] = [  # whole numbers, such as noise levels, need no decimals
+            "{:z,.0f}".format if column.dtype == float and (column % 1 == 0).all() else None
+            for _, column in frame.items()
+        ]
         say(caption)
         with pd.option_context("display.html.use_mathjax", False):
             shown = {"text/html": frame.to_html(border=0, **style)}

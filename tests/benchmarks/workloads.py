@@ -1,0 +1,130 @@
+"""What bench.py times of this library. Each runs in a process of its own, and prints JSON.
+
+Every workload first runs at a toy size, so that imports and compiling are not counted.
+"""
+
+import json
+import os
+import sys
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+
+import portfolio_rl as prl
+
+ROOT = Path(__file__).resolve().parents[2]
+sys.path.append(str(ROOT / "scripts"))
+
+
+def cpu_seconds(function, *arguments):
+    start = time.process_time()
+    function(*arguments)
+    return time.process_time() - start
+
+
+def timed_run(problem, learner, seeds, steps):
+    prl.train(problem, learner, 1, 1000, workers=1, progress=False)
+    start = time.process_time()
+    run = prl.train(problem, learner, seeds, steps, workers=1, progress=False)
+    return run, time.process_time() - start
+
+
+def train(seeds, steps, uniform=False):
+    from portfolio_rl.learners.replay import Uniform
+
+    learner = prl.DDPG.from_paper(prl.LINEAR_COST)
+    learner = replace(learner, replay=Uniform()) if uniform else learner
+    return timed_run(prl.LINEAR_COST, learner, seeds, steps)[1]
+
+
+def score(count):
+    run, _ = timed_run(prl.LINEAR_COST, prl.DDPG(), 1, 5000)
+    prl.score(prl.LINEAR_COST, run)
+    return {
+        "Trained actors": cpu_seconds(prl.score, prl.LINEAR_COST, run.policies * count),
+        "Python functions": cpu_seconds(prl.score, prl.LINEAR_COST, [lambda p, x: p - x] * count),
+    }
+
+
+def paper_study(workers, share):
+    """Wall-clock seconds, at a share of the study's steps."""
+    from portfolio_rl import runs, studies
+
+    jobs = [entry.job for entry in studies.entries() if entry.study == "paper"]
+    for steps in (1000, max(1000, round(share * jobs[0].steps))):
+        start = time.perf_counter()
+        runs.train_all([replace(job, steps=steps) for job in jobs], workers=workers, progress=False)
+    return time.perf_counter() - start
+
+
+def environments(steps):
+    """CPU seconds per step of one market."""
+    import train_peers
+
+    def per_step(env, size=1):
+        env.reset(seed=0)
+        action = np.zeros(env.action_space.shape, np.float32)
+        return cpu_seconds(lambda: [env.step(action)[1] for _ in range(steps)]) / steps / size
+
+    seconds = {"`TradingEnv`": per_step(prl.TradingEnv(prl.LINEAR_COST))}
+    for size in (32, 1024):
+        envs = gym.make_vec("portfolio_rl/LinearCost-v0", size)
+        seconds[f"`TradingVectorEnv`, {size:,} markets"] = per_step(envs, size)
+    for learner in train_peers.STEPS:
+        about = train_peers.train(learner, 0, 0, 3 * steps).about
+        seconds[learner.upper()] = about["cpu_seconds"] / about["steps"]
+    return seconds
+
+
+def ninety_percent(name, seeds, longest):
+    """By learner, the steps and CPU seconds after which the mean score on the curve paths is 90%.
+
+    DDPG's steps are read from the paper's study, and its time from a run of up to `longest` steps,
+    scaled. PostDecision fits its schedule to a run's length, so it trains for longer and longer.
+    """
+    from portfolio_rl.chapter import Chapter
+    from portfolio_rl.simulation import evaluate
+    from portfolio_rl.streams import curve_paths
+
+    (entry,) = (chapter := Chapter(ROOT / "report")).entries("paper", problem=name, noise=0)
+    if (stored := chapter.store.get(entry.job)) is None:
+        sys.exit("The paper's study is missing or stale: run `make report` first.")
+    problem, found = entry.job.problem, {}
+    best = evaluate(problem, prl.solve(problem).policy, curve_paths(problem.signal)).reward.mean()
+
+    def reached(run):
+        return run.checkpoints[np.fmax(run.rewards / best, 0).mean(axis=0) >= 0.9]
+
+    steps = int(min(reached(stored), default=stored.steps))
+    run, seconds = timed_run(problem, entry.job.learner, seeds, min(steps, longest))
+    found["DDPG"] = [steps, seconds * steps / run.steps, len(reached(stored)) > 0]
+    for steps in (k * 10**power for power in (3, 4, 5) for k in (1, 2, 3, 5, 7)):
+        run, seconds = timed_run(problem, prl.PostDecision(), seeds, steps)
+        found["PostDecision"] = [steps, seconds, done := run.checkpoints[-1] in reached(run)]
+        if done or steps >= longest:
+            return found
+    return found
+
+
+def solver():
+    from solver import measure
+
+    return measure()
+
+
+def notebooks(names):
+    """Wall-clock seconds, as in `make report` on a fresh clone: no score is known beforehand."""
+    import report
+
+    report.current()
+    with tempfile.TemporaryDirectory() as stage:
+        os.environ["PORTFOLIO_RL_SCORES"] = f"{stage}/scores"
+        return report.execute_all(report.sources(names), Path(stage), ROOT / "report/runs", False)
+
+
+if __name__ == "__main__":
+    print(json.dumps(globals()[sys.argv[1]](*json.loads(sys.argv[2]))))
