@@ -20,7 +20,7 @@ import portfolio_rl as prl
 from portfolio_rl.peers import Peer
 
 NOISES, SEEDS = (0, 10), (0, 1, 2)
-STEPS = {"ppo": 6_000_000, "sac": 1_000_000}  # a little under five minutes of CPU each
+STEPS = {"ppo": 6_000_000, "sac": 1_000_000}  # three to five minutes of CPU a run
 MAX_TRADE = 2.0
 # The paper's DDPG trains with positions clipped at ±10 too. All are scored without the clip.
 SHARED = {"max_position": 10, "episode_steps": 500, "widths": [32, 32]}
@@ -44,6 +44,7 @@ SETTINGS = {
         "tau": 0.05,
         "gradient_steps": 2,
         "ent_coef": "auto_0.001",
+        "target_entropy": -4,  # the default's noise blurs the kink of a linear cost
     },
 }
 
