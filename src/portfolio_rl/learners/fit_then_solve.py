@@ -37,7 +37,7 @@ class FitThenSolve:
     slope, which `solve` solves. A slope estimated below 0.001 counts as that: next to no trading.
     """
 
-    tolerance: float = 2e-3
+    tolerance: float = 0.01  # on the reward that `solve` reports; its policy loses about the square
 
     sees: ClassVar = History
 

@@ -75,9 +75,10 @@ class Decision(NamedTuple):
     price: Tensor
     marginal_risk: Tensor
 
-    def inherited(self, worth: Tensor) -> Tensor:
-        """What one more unit of position was worth on arrival: part is carried, the rest traded."""
-        return torch.lerp(self.price, worth, self.carry)
+
+def inherited(worth: Tensor, price: Tensor, carry: Tensor) -> Tensor:
+    """What one more unit of position was worth on arrival: part is carried, the rest traded."""
+    return torch.lerp(price, worth, carry)
 
 
 class MarginalActor:

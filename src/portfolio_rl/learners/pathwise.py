@@ -10,7 +10,13 @@ from torch import Tensor
 
 from portfolio_rl import checks
 from portfolio_rl.learners.exploration import normals
-from portfolio_rl.learners.marginal import Decision, MarginalActor, MarginalSettings, tensor
+from portfolio_rl.learners.marginal import (
+    Decision,
+    MarginalActor,
+    MarginalSettings,
+    inherited,
+    tensor,
+)
 from portfolio_rl.learners.market import History
 from portfolio_rl.learners.network import BATCH
 from portfolio_rl.learners.population import Checkpoint
@@ -24,14 +30,11 @@ def worth_along_paths(decision: Decision, returns: Tensor, window: int) -> Tenso
     Arrays are [agent, time·path]. Past a window's end the actor is taken to be right, so that its
     last position is worth the price paid for it.
     """
-    steps = [field.unflatten(1, (window, -1)).unbind(1) for field in decision[-3:]]
-    carry, price, marginal_risk = steps
-    gains = returns.unflatten(1, (window, -1)).unbind(1)
+    fields = returns - decision.marginal_risk, decision.price, decision.carry
+    now, price, carry = (field.unflatten(1, (window, -1)).unbind(1) for field in fields)
     worth = [price[-1]]
     for t in range(window - 1, 0, -1):
-        worth.append(
-            gains[t - 1] - marginal_risk[t - 1] + torch.lerp(price[t], worth[-1], carry[t])
-        )
+        worth.append(now[t - 1] + inherited(worth[-1], price[t], carry[t]))
     return torch.cat(worth[::-1], dim=1)
 
 
@@ -43,6 +46,7 @@ class Pathwise(MarginalSettings):
     gradient of what it would have earned from the recorded, noisy returns.
     """
 
+    effort: float = 6.0
     window: int = 16
     paths: int = 64  # windows per update
 
@@ -69,10 +73,8 @@ class Pathwise(MarginalSettings):
             actor.adopt(scales, *penalties)
             for factor in rate_factors:
                 firsts = [each.integers(total - window + 1, size=self.paths) for each in generators]
-                times = (
-                    np.array(firsts)[:, None] + np.arange(window)[:, None]
-                )  # [agent, time, path]
-                seen = predictors[rows, times]
+                times = np.array(firsts)[:, None] + np.arange(window)[:, None]
+                seen = predictors[rows, times]  # [agent, time, path]
                 position = actor.follow(seen, normals(generators, self.paths))
                 decision = actor.decide(tensor(seen).flatten(1), position)
                 worth = worth_along_paths(decision, tensor(returns[rows, times]).flatten(1), window)

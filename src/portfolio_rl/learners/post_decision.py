@@ -7,7 +7,7 @@ from typing import ClassVar
 from torch.nn.functional import mse_loss
 
 from portfolio_rl import checks
-from portfolio_rl.learners.marginal import MarginalActor, MarginalSettings, tensor
+from portfolio_rl.learners.marginal import MarginalActor, MarginalSettings, inherited, tensor
 from portfolio_rl.learners.market import Market
 from portfolio_rl.learners.network import BATCH, Adam, Network
 from portfolio_rl.learners.population import Checkpoint
@@ -84,7 +84,7 @@ class PostDecision(MarginalSettings):
                 later = actor.price_unit * critic.constant(predictor, decision.next_position)
                 worth = slope * predictor - decision.marginal_risk + self.discount * later
 
-                target = decision.inherited(worth) / actor.price_unit
+                target = inherited(worth, decision.price, decision.carry) / actor.price_unit
                 losses = mse_loss(critic(batch.predictor, held), target, reduction="none")
                 adam.descend(losses, self.critic_rate * factor)
                 actor.improve(decision, worth, factor)
