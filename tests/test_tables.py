@@ -82,9 +82,10 @@ def test_table_3_also_shows_the_converged_agents_alone():
 
 
 def test_the_target_is_the_papers_worst_agent():
-    scores = [agents("quadratic_cost", 0, [0.95, 0.97]), agents("quadratic_cost", 10, [0.6, 0.7])]
+    scores = [agents("quadratic_cost", 0, [0.95, 0.97]), agents("quadratic_cost", 10, [0.62, 0.68])]
     frame = tables.beside_published(pd.concat(scores))
     assert list(frame["target"]) == ["missed", "met"]
+    assert list(frame["clear"]) == [False, True]
     assert list(frame["mean"]) == pytest.approx([0.96, 0.65], abs=1e-3)
     assert list(frame["paper worst"]) == pytest.approx([0.962, 0.609], abs=5e-4)
     assert list(frame["paper mean"]) == pytest.approx([0.977, 0.875], abs=5e-4)
@@ -116,7 +117,7 @@ def test_only_the_optimum_both_holds_and_follows(problem):
     zones = tables.no_trade_zones(problem, policies)
     assert list(zones.loc[0, ["holds", "follows", "leak", "relative_width"]]) == [1, 1, 0, 1]
     assert list(zones.loc[1, ["holds", "follows", "width"]]) == [1, 0, 8]
-    assert zones.loc[2, "width"] < 0.1
+    assert 0 <= zones.loc[2, "width"] < 0.1
     assert zones.loc[3].isna().all()
 
 

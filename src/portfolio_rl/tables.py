@@ -66,7 +66,8 @@ def beside_published(scores: pd.DataFrame) -> pd.DataFrame:
 
     `scores` holds any of the six settings, as from `Chapter.scores("paper")`. Each has a row for
     `all` our agents, and under maxpos one for the `converged` alone, as the paper's figures are.
-    The `target` is met if our mean is no lower than the paper's worst agent.
+    The `target` is met if our mean is no lower than the paper's worst agent. That verdict is
+    `clear` if the paper's worst lies outside our mean's interval, from `low` to `high`.
     """
     rows = {}
     for name, agents in scores.groupby("problem", sort=False):
@@ -80,11 +81,19 @@ def beside_published(scores: pd.DataFrame) -> pd.DataFrame:
             converged = everyone[~everyone["failed"]]
             for counted, group in (("all", everyone), ("converged", converged)):
                 if counted == "all" or (problem.max_position and len(group)):
-                    ours = summary(group).drop(columns="iqm").to_dict("index")["all"]
-                    target = "met" if ours["mean"] >= paper["paper worst"] else "missed"
-                    added = {"best": floored(group).max(), "failures": ours.pop("failures")}
-                    rows[name, noise, counted] = ours | added | dict(paper) | {"target": target}
+                    rows[name, noise, counted] = _compared(group, paper)
     return pd.DataFrame.from_dict(rows, "index").rename_axis(["problem", "noise", "counted"])
+
+
+def _compared(shares: pd.DataFrame, paper: pd.Series) -> dict[Any, Any]:
+    ours, bar = summary(shares).to_dict("index")["all"], paper["paper worst"]
+    return {
+        **{name: ours[name] for name in ("agents", "failures", "mean", "low", "high", "worst")},
+        "best": floored(shares).max(),
+        **paper.to_dict(),
+        "target": "met" if ours["mean"] >= bar else "missed",
+        "clear": bar < ours["low"] or bar > ours["high"],
+    }
 
 
 def training_shares(curves: pd.DataFrame) -> pd.DataFrame:
@@ -111,7 +120,8 @@ def no_trade_zones(problem: Problem, policies: Sequence[Any]) -> pd.DataFrame:
       is recovered if both are near 1, since doing nothing at all also holds;
     - `leak`: the policy's mean |trade| where the optimum's is exactly 0;
     - `width`: the predictor above which it buys, less that below which it sells, each averaged
-      over the optimum's positions that leave room to; `relative_width`: over the optimum's.
+      over the optimum's positions that leave room to. It runs from 0, for no zone, to 8;
+    - `relative_width`: the width as a multiple of the optimum's.
     """
     optimum = solve(problem).policy
     paths = draw_paths(problem.signal, Stream.TEST, 100, 600)
@@ -128,15 +138,15 @@ def no_trade_zones(problem: Problem, policies: Sequence[Any]) -> pd.DataFrame:
         # Counting cells, unlike finding a crossing, is not thrown by a policy that wiggles.
         trade = taken(policy, *grid)
         buys, sells = (side * trade[side * levels < problem.limit - small] for side in (1, -1))
-        return 8 * (1 - (buys > small).mean() - (sells > small).mean())
+        return max(8 * (1 - (buys > small).mean() - (sells > small).mean()), 0.0)
 
     best, best_width = taken(optimum, *states), width(optimum)
     rests, moves = best == 0, abs(best) > small
     rows = []
     for policy in map(as_policy, policies):
         trade = taken(policy, *states)
-        each = pd.DataFrame({"holds": abs(trade) <= small, "leak": abs(trade)})[rests].mean()
+        leaks, own = pd.Series(abs(trade))[rests], width(policy)
         follows = pd.Series(trade * np.sign(best) > small)[moves].mean()
-        row = [each["holds"], follows, each["leak"], own := width(policy), own / best_width]
+        row = [leaks.le(small).mean(), follows, leaks.mean(), own, own / (best_width or np.nan)]
         rows.append(row if np.isfinite(trade).all() else [np.nan] * len(row))
     return pd.DataFrame(rows, columns=["holds", "follows", "leak", "width", "relative_width"])

@@ -33,8 +33,7 @@ def plot_barrier(barrier: Barrier, limit: float) -> Figure:
 def plot_training(shares: pd.DataFrame) -> Figure:
     """Figure 2, from `tables.training_shares`: each seed, and the mean over all of them."""
     problems = shares.groupby("problem", sort=False)
-    size = (1 + 2.8 * len(problems), 5.5)
-    figure, axes = plt.subplots(2, len(problems), figsize=size, sharex=True, squeeze=False)
+    figure, axes = plt.subplots(2, len(problems), figsize=(9.5, 5.5), sharex=True, squeeze=False)
     looks = {False: (COLOURS["ddpg"], "No noise"), True: ("0.4", "With noise")}
     for panels, (name, rows) in zip(axes.T, problems, strict=True):
         for panel, what, top in zip(panels, ("reward", "pnl"), (1.05, 1.4), strict=True):
@@ -47,9 +46,11 @@ def plot_training(shares: pd.DataFrame) -> Figure:
             panel.set(ylim=(-0.03, top))
             panel.yaxis.set_major_formatter(PercentFormatter(1))
         panels[0].set(title=PROBLEM_LABELS[str(name)])
-        panels[1].set(xlabel="Episodes")
-    axes[0, 0].set(ylabel="Reward, share of the reference's")
-    axes[1, 0].set(ylabel="PnL, share of the reference's")
+        panels[1].set(xlabel="Episodes (square-root scale)")
+    axes[0, 0].set(ylabel="Reward / the reference's")
+    axes[1, 0].set(ylabel="PnL / the reference's")
+    axes[0, 0].set_xscale("function", functions=(lambda x: abs(x) ** 0.5, np.square))
+    axes[0, 0].set(xticks=[0, 10, 50, 150, 300, 500], xlim=(0, shares["episode"].max()))
     figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
     return figure
 
@@ -97,7 +98,7 @@ def plot_landscape(landscape: pd.DataFrame, reference: Any) -> Figure:
         panel.plot(*chosen, "k*", markersize=9, label="The paper's reference")
         panel.set(xlabel=labels[0], ylabel=labels[1])
         panel.grid(False)
-    panel.legend(loc="upper right")
+    figure.legend(loc="outside upper center")
     return figure
 
 
