@@ -129,6 +129,17 @@ def test_the_optimum_may_be_not_to_trade(risk):
     assert not optimum.policy(np.linspace(-5, 5, 101), 0).any()
 
 
+@pytest.mark.parametrize(
+    ("cost", "kink", "limit"),
+    [(Linear(1), 1 / 3, 2), (Linear(4), -1.234, None), (Quadratic(1), 37.1, None), (None, 1e-5, 2)],
+)
+def test_the_optimum_may_be_to_rest_at_a_kink_away_from_zero(cost, kink, limit):
+    risk = Penalty(lambda x: 20 * abs(x - kink) + 0.3 * (x - kink) ** 2)
+    optimum = prl.solve(Problem(AR1(0.9), cost, risk, limit))
+    assert abs(optimum.reward) <= optimum.error < 1e-8
+    assert optimum.policy(np.linspace(-5, 5, 101), kink) == pytest.approx(0, abs=1e-6)
+
+
 @pytest.mark.parametrize("scale", [1e-3, 1e3])
 def test_positions_and_reward_scale_together(scale):
     cost = Linear(1) + Power(0.5 / scale**0.5, 1.5)

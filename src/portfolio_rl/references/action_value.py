@@ -7,7 +7,7 @@ import numpy as np
 
 from portfolio_rl.checks import FRACTION, checked
 from portfolio_rl.problem import Problem, check_problem
-from portfolio_rl.references.bellman import cubic
+from portfolio_rl.references.bellman import cubic, integral
 from portfolio_rl.references.solver import stages
 
 
@@ -23,7 +23,7 @@ def action_value(problem: Problem, discount: float = 1.0) -> Callable[[Any, Any,
 
     # The marginal values leave out what holding `home` is worth, which is a sum of future gains.
     gains = bellman.gains(values) + bellman.home * grid.points
-    onward = min(discount, 1 - 1e-9) * (grid.expect @ grid.spread).toarray()
+    onward = min(discount, 1 - 1e-9) * (grid.expect @ (grid.spread @ np.eye(len(grid.knots))))
     later = np.linalg.solve(
         np.eye(len(onward)) - onward, grid.expect @ (gains - grid.weights @ gains)
     )
@@ -32,7 +32,8 @@ def action_value(problem: Problem, discount: float = 1.0) -> Callable[[Any, Any,
     def worth(predictor: np.ndarray, held: np.ndarray) -> np.ndarray:
         spread = cubic(grid.knots, predictor)
         known = (abs(predictor) <= grid.knots[-1]) & (held == held.clip(*bellman.holdings[[0, -1]]))
-        return np.where(known, spread @ at_home + bellman.integral(spread @ values, held), np.nan)
+        away = integral(bellman.holdings, spread @ values, bellman.home, held)
+        return np.where(known, spread @ at_home + away, np.nan)
 
     def value(predictor: Any, position: Any, trade: Any) -> Any:
         predictor, held = np.broadcast_arrays(predictor, problem.next_position(position, trade))

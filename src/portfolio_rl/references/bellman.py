@@ -5,6 +5,7 @@ of one more unit held. The best trade brings m level with the cost's slope, and 
 that trade ends. So m solves an equation of its own, in which the long-run reward does not appear.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from portfolio_rl.compiled import compiled
 from portfolio_rl.problem import Problem
 from portfolio_rl.references.convex import slopes
 from portfolio_rl.references.table_policy import respond
@@ -52,18 +54,36 @@ def _normal(x: np.ndarray) -> np.ndarray:
     return np.exp(-0.5 * x**2) / np.exp(-0.5 * x**2).sum()
 
 
-def _matrix(entries: np.ndarray, columns: np.ndarray, width: int) -> sparse.csr_array:
-    rows = np.indices(columns.shape)[0]
-    return sparse.csr_array((entries.ravel(), (rows.ravel(), columns.ravel())), (len(rows), width))
+def _matrix(entries: np.ndarray, columns: np.ndarray, width: int) -> Any:
+    """Each row's entries, added into their columns. Dense is faster unless most are zero."""
+    height, filled = columns.shape
+    if width <= 12 * filled:
+        places = columns + width * np.arange(height)[:, None]
+        return np.bincount(places.ravel(), entries.ravel(), height * width).reshape(height, width)
+    starts = filled * np.arange(height + 1)
+    return sparse.csr_array((entries.ravel(), columns.ravel(), starts), (height, width))
 
 
-def cubic(knots: np.ndarray, points: np.ndarray) -> sparse.csr_array:
+def cubic(knots: np.ndarray, points: np.ndarray) -> Any:
     """The matrix that interpolates from evenly spaced knots, through the nearest four."""
     place = (points[:, None] - knots[0]) / (knots[1] - knots[0])
     first = (np.floor(place).astype(int) - 1).clip(0, len(knots) - 4)
     a, b, c, d = (place - first - k for k in range(4))
     entries = np.hstack([-b * c * d / 6, a * c * d / 2, -a * b * d / 2, a * b * c / 6])
     return _matrix(entries, first + np.arange(4), len(knots))
+
+
+@compiled
+def integral(nodes: np.ndarray, rows: np.ndarray, start: float, ends: np.ndarray) -> np.ndarray:
+    """Each row, which is linear between `nodes`, integrated from `start` to its own end."""
+    totals = np.zeros(len(rows))
+    for i, end in enumerate(ends):
+        low, high = min(start, end), max(start, end)
+        for j in range(np.searchsorted(nodes[1:], low), np.searchsorted(nodes[:-1], high)):
+            left, right = max(low, nodes[j]), min(high, nodes[j + 1])
+            share = ((left + right) / 2 - nodes[j]) / (nodes[j + 1] - nodes[j])
+            totals[i] += (rows[i, j] + share * (rows[i, j + 1] - rows[i, j])) * (right - left)
+    return np.sign(ends - start) * totals
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,14 +104,14 @@ class Bellman:
         """Best trades and ∂V/∂π, [point, position], from the positions `at`."""
         return respond(self.holdings, self.quadrature.spread @ values, *self.cost_table, at)
 
-    def back_up(self, values: np.ndarray, at: np.ndarray) -> np.ndarray:
-        """Marginal values at the positions `at`, given the next step's."""
+    def back_up(self, at: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        """The map from the next step's marginal values to this step's, at the positions `at`."""
         risk = slopes(self.problem.risk, at, np.ptp(self.holdings), self.problem.limit)
         # No gain outweighs a slope this steep, and steeper ones would only blur a kink's place.
         steepest = 8 * self.quadrature.points[-1] / (1 - abs(self.problem.signal.rho))
         risk = np.where(risk * (at - self.home) >= 0, risk.clip(-steepest, steepest), risk)
-        later = self.quadrature.expect @ self.respond(values, at)[1]
-        return self.quadrature.knots[:, None] - risk + self.discount * later
+        now, expect = self.quadrature.knots[:, None] - risk, self.quadrature.expect
+        return lambda values: now + self.discount * (expect @ self.respond(values, at)[1])
 
     def gains(self, values: np.ndarray) -> np.ndarray:
         """At each point, what the best trade from home adds in value, less its cost.
@@ -99,16 +119,11 @@ class Bellman:
         Being at home is worth as much on average now as a step later, so the mean of these gains,
         less the risk there, is the long-run reward per step.
         """
-        trades = self.respond(values, np.array([self.home]))[0][:, 0]
-        worth = self.integral(self.quadrature.spread @ values, self.home + trades)
-        return worth - self.problem.cost(trades)
-
-    def integral(self, rows: np.ndarray, ends: np.ndarray) -> np.ndarray:
-        """Each row of marginal values, integrated over holdings from home to its own end."""
-        left, right = self.holdings[:-1], self.holdings[1:]
-        start, stop = np.clip(self.home, left, right), np.clip(ends[:, None], left, right)
-        share = ((start + stop) / 2 - left) / (right - left)
-        return ((rows[:, :-1] + share * np.diff(rows)) * (stop - start)).sum(axis=1)
+        rows = self.quadrature.spread @ values
+        trades = respond(self.holdings, rows, *self.cost_table, np.array([self.home]))[0][:, 0]
+        return integral(self.holdings, rows, self.home, self.home + trades) - self.problem.cost(
+            trades
+        )
 
     def odds(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """At each holding, the chances that the predictor calls for buying, and for selling."""
@@ -168,7 +183,7 @@ class Bellman:
         """
         weights, widths = self.quadrature.knot_weights, np.diff(self.holdings) * exposure
         importance = np.sqrt(np.outer(weights + 1e-9, np.convolve(widths, [1, 1])))
-        best, least = values, np.inf
+        best, least, back_up = values, np.inf, self.back_up(self.holdings)
         stride = 0.5 + 0.1 * np.ptp(self.free_slopes)
         states = len(self.quadrature.points) * len(self.holdings)
         for _ in range(np.clip(10_000_000 // states, 4, 40)):
@@ -178,7 +193,7 @@ class Bellman:
             iterates, steps = np.empty((2, MEMORY, values.size))
             products = np.zeros((MEMORY, MEMORY))
             for k in range(MEMORY):
-                residuals = self.back_up(values, self.holdings) - values
+                residuals = back_up(values) - values
                 error = halfway(weights @ np.maximum(np.abs(residuals) - 1e-13, 0)) @ widths
                 if error < least:
                     best, least = values, error

@@ -15,8 +15,8 @@ def is_custom(term: Term) -> bool:
 def probes(term: Term, bound: float) -> np.ndarray:
     """Sizes 1% apart, on every scale up to `bound`. A user's function is spared the extremes."""
     largest = min(bound, 1e12 if is_custom(term) else 1e60)
-    smallest = 1e-12 * min(largest, 1.0)
-    return np.geomspace(smallest, largest, int(100 * np.log(largest / smallest)))
+    span = np.log(1e12 * max(largest, 1.0))
+    return largest * np.exp(np.linspace(-span, 0.0, int(100 * span)))
 
 
 def check_supported(problem: Problem) -> None:
@@ -31,6 +31,8 @@ def check_supported(problem: Problem) -> None:
 
 
 def _check_convex(name: str, term: Term, bound: float) -> None:
+    if all(isinstance(part, Power) and part.exponent >= 1 for part in term.terms):
+        return
     sizes = probes(term, bound)
     x = np.concatenate([-sizes[::-1], [0.0], sizes])
     values = term(x)
@@ -54,6 +56,19 @@ def _outgrows_lines(term: Term, side: int) -> bool:
     far = sizes[np.isfinite(term(side * sizes))].max(initial=0.0)
     inner, outer = np.diff(term(side * far * np.array([0.25, 0.5, 1.0])))
     return bool(outer > 0 and outer > 2.001 * inner)
+
+
+def safest(risk: Term, low: float, high: float) -> float:
+    """The position strictly between `low` and `high` with the least risk; 0 if that is as good."""
+    best, step = 0.0, (high - low) / 10_000
+    choices = np.linspace(low + step, high - step, 9_999)
+    for _ in range(5 if is_custom(risk) else 0):  # a kink must be found to the last digits
+        risks, least = risk(choices), risk(np.array([best]))[0]
+        if risks.min() < least - 1e-14 * abs(least):
+            best = float(choices[risks.argmin()])
+        choices = (best + np.linspace(-step, step, 2001)).clip(choices[0], choices[-1])
+        step /= 1000
+    return best
 
 
 def _resolution(term: Term, scale: float) -> float:

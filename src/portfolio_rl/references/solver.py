@@ -7,18 +7,19 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from portfolio_rl.checks import Rule, checked
 from portfolio_rl.problem import Problem, check_problem
 from portfolio_rl.references.bellman import Bellman, Quadrature, cubic, halfway
-from portfolio_rl.references.convex import check_supported, is_custom, probes, slope_table
+from portfolio_rl.references.convex import check_supported, is_custom, probes, safest, slope_table
 from portfolio_rl.references.table_policy import TablePolicy
 
 TOLERANCE = Rule("a number from 1e-6 to 0.1", lambda x: 1e-6 <= x <= 0.1)
 COARSEST = 64  # intervals of the first predictor grid
 LARGEST = 1_500_000  # states, beyond which a grid is not refined
 NEGLIGIBLE = 1e-6  # a reward below this share of what free trading would earn
+_THREADS = ThreadpoolController()  # finding the libraries takes as long as a small solution
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +68,7 @@ def _solve(problem: Problem, tolerance: float) -> Optimum:
 
 def stages(problem: Problem, tolerance: float, discount: float = 1.0) -> list[Stage]:
     """Solutions on finer and finer grids. Their rewards are meaningful without a discount."""
-    with threadpool_limits(1, "blas"), np.errstate(all="ignore"):
+    with _THREADS.limit(limits=1, user_api="blas"), np.errstate(all="ignore"):
         check_supported(problem)
         return list(_refine(*_first_grid(problem, tolerance, discount), tolerance))
 
@@ -126,9 +127,7 @@ def _first_grid(problem: Problem, tolerance: float, discount: float) -> tuple[Be
     shape = np.append(8.0 ** np.arange(-3, 0) / 2, np.linspace(0, 1, 7)[1:])
     holdings, values = np.zeros(1), quadrature.knots[:, None]
     while True:
-        choices = np.append(0.0, np.linspace(-ends[0], ends[1], 10_000)[1:-1])
-        home = float(choices[problem.risk(choices).argmin()])
-        previous = holdings
+        home, previous = safest(problem.risk, -ends[0], ends[1]), holdings
         holdings = np.unique([*-ends[0] * shape, 0.0, home, *ends[1] * shape])
         table = slope_table(problem.cost, ends.sum(), ends.sum(), tolerance / 100)
         bellman = Bellman(problem, quadrature, holdings, table, discount, home)
@@ -158,21 +157,21 @@ def _refine(bellman: Bellman, values: np.ndarray, tolerance: float) -> Iterator[
 
     def measure(values: np.ndarray) -> tuple[float, float]:
         """The reward, and the size to which its error is compared."""
-        gain = float(bellman.quadrature.weights @ bellman.gains(values))
+        gain = min(float(bellman.quadrature.weights @ bellman.gains(values)), ceiling - idle_cost)
         return gain - idle_risk, max(min(abs(gain - idle_risk), gain + idle_cost), floor)
 
     rewards: list[float] = []
-    care = np.ones(len(bellman.middles))
+    care, size = np.ones(len(bellman.middles)), measure(values)[1]
     while True:
         accuracy = max(tolerance / 2, 0.02 / 4 ** len(rewards))
         for _ in range(60):
-            goal = accuracy * measure(values)[1] / 8
+            goal = accuracy * size / 8
             values, iteration = bellman.converge(values, goal, care)
             reward, size = measure(values)
             exposure = bellman.exposure(values)
             if iteration <= goal:  # only a policy that has settled shows where positions go
                 care = np.clip(10 * exposure, 1e-3, 1)
-            between = bellman.back_up(values, bellman.middles)
+            between = bellman.back_up(bellman.middles)(values)
             cells = bellman.cell_errors(between - halfway(values), exposure) * 2 / 3
             states = len(grid.points) * len(bellman.holdings)
             if cells.sum() <= accuracy * size + 2 * iteration or states > LARGEST:
@@ -189,7 +188,8 @@ def _refine(bellman: Bellman, values: np.ndarray, tolerance: float) -> Iterator[
         spacing = (changes / 4 ** np.arange(len(changes))).max() if len(changes) > 1 else np.inf
         # `tail` is for predictors off the grid, and the last part for the table of cost slopes.
         error = float(spacing + cells.sum() + iteration + tail + tolerance * size / 20)
-        error += max(reward + idle_risk + idle_cost - ceiling, 0.0)  # a blurred kink's false gain
+        if reward >= ceiling - idle_cost - idle_risk:  # only a blurred kink seems to gain so much
+            error += ceiling
         yield Stage(bellman, values, reward, error, tolerance * size)
         if error <= tolerance * size or (states > LARGEST and len(rewards) > 2):
             return

@@ -6,7 +6,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from portfolio_rl.compiled import compiled
+from portfolio_rl.compiled import compiled, inlined
 from portfolio_rl.problem import move
 
 _move = numba.njit(move)
@@ -71,7 +71,7 @@ def _bisect(holds: Any, low: np.ndarray, high: np.ndarray) -> Any:
     return low[()]
 
 
-@compiled
+@inlined
 def _cell(nodes: np.ndarray, x: float, first: int, last: int) -> int:
     """The last index from `first` to `last` whose node is at most x, else `first`."""
     while first < last:
@@ -80,7 +80,7 @@ def _cell(nodes: np.ndarray, x: float, first: int, last: int) -> int:
     return first
 
 
-@compiled
+@inlined
 def _meet(trades: np.ndarray, costs: np.ndarray, value: float, tilt: float) -> tuple[float, float]:
     """The trade at which the marginal cost meets the line value + tilt·trade, and their height."""
     k, size = 0, len(trades) - 1
@@ -97,7 +97,7 @@ def _meet(trades: np.ndarray, costs: np.ndarray, value: float, tilt: float) -> t
     return left * trades[k] + right * trades[k + 1], left * costs[k] + right * costs[k + 1]
 
 
-@compiled
+@inlined
 def _best_trade(
     holdings: np.ndarray,
     values: np.ndarray,
@@ -140,18 +140,32 @@ def respond(
     zero = np.searchsorted(trades, 0.0)
     buying = np.interp(holdings[-1] - at, trades[zero + 1 :], costs[zero + 1 :])
     selling = np.interp(holdings[0] - at, trades[: zero + 1], costs[: zero + 1])
+    low, high = costs[zero], costs[zero + 1]
+    linear = trades[(costs >= low - 1e-14 * abs(low)) & (costs <= high + 1e-14 * abs(high))]
+    least, most = linear[0], linear[-1]
+    cells = np.searchsorted(holdings[1:-1], at)
+    shares = (at - holdings[cells]) / np.diff(holdings)[cells]
     best, slopes = np.empty((len(values), len(at))), np.empty((len(values), len(at)))
     for i in range(len(values)):
-        row, cell = min(i, len(values) - 2), 0
+        row, cell, trade, slope, end = min(i, len(values) - 2), 0, 0.0, 0.0, 0.0
         for j, position in enumerate(at):
-            trade, slope, cell = _best_trade(
-                holdings, values, row, float(i - row), trades, costs, position, cell
-            )
-            if position + trade > holdings[-1]:
-                trade, slope = holdings[-1] - position, buying[j]
-            elif position + trade < holdings[0]:
-                trade, slope = holdings[0] - position, selling[j]
-            best[i, j], slopes[i, j] = trade, slope
+            worth = (1 - shares[j]) * values[i, cells[j]] + shares[j] * values[i, cells[j] + 1]
+            if low <= worth <= high:
+                trade, slope, end, cell = 0.0, worth, position, cells[j]
+            # While the cost is linear, a trade ends where its neighbour's did.
+            elif not (0 < end - position < trade <= most or least <= end - position < trade < 0):
+                trade, slope, cell = _best_trade(
+                    holdings, values, row, float(i - row), trades, costs, position, cell
+                )
+                end = position + trade
+            else:
+                trade = end - position
+            if end > holdings[-1]:
+                best[i, j], slopes[i, j] = holdings[-1] - position, buying[j]
+            elif end < holdings[0]:
+                best[i, j], slopes[i, j] = holdings[0] - position, selling[j]
+            else:
+                best[i, j], slopes[i, j] = trade, slope
     return best, slopes
 
 
