@@ -1,8 +1,8 @@
-"""Time `solve` beside QuantEcon's `DiscreteDP`, each as coarse as a given true error allows.
+"""Time `solve` beside QuantEcon's `DiscreteDP`, on the three footings of docs/solver.md.
 
-DiscreteDP gets sparse matrices, modified policy iteration, and a range of positions and a grid
-chosen with hindsight. It is timed in two forms. In the direct one, each action leads to a random
-next state. The split one adds post-decision states, so that all actions share each expectation.
+DiscreteDP gets sparse matrices, modified policy iteration, and a range of positions chosen with
+hindsight. It is timed in two forms. In the direct one, each action leads to a random next state.
+The split one adds post-decision states, so that all actions share each expectation.
 """
 
 import time
@@ -15,9 +15,9 @@ from scipy import sparse
 
 import portfolio_rl as prl
 from portfolio_rl.references.closed_form import closed_form, linear_reward
-from portfolio_rl.references.solver import stages
+from portfolio_rl.references.solver import _solve, stages
 
-PROBLEMS = {  # each with the largest position that matters
+PROBLEMS = {  # each with the largest position that matters to ACCURACY
     "quadratic_cost": (prl.QUADRATIC_COST, 4.5),
     "linear_cost": (prl.LINEAR_COST, 3.5),
     "maxpos": (prl.MAXPOS, 2.0),
@@ -27,16 +27,19 @@ PROBLEMS = {  # each with the largest position that matters
     ),
 }
 ACCURACY = 5e-4
+TOLERANCES = (2e-2, 1e-2, 5e-3, 2e-3, 1e-3, 4.5e-4)  # the last is the default
 DISCOUNT = 1 - 1e-8
+MOST_WORK = 4_000_000  # in the search with hindsight
+MOST_STATES = 9_000  # for the direct form, which needs far more memory
 
 
-def discrete_reward(problem, predictors, positions, split=True):
+def discrete_reward(problem, predictors, positions, accuracy, split=True):
     """The long-run reward per step that DiscreteDP finds on a grid."""
     signal, n, m = problem.signal, len(predictors), len(positions)
     chain = np.exp(
         -0.5 * ((predictors - signal.rho * predictors[:, None]) / signal.shock_size) ** 2
     )
-    chain[chain < 1e-5] = 0
+    chain[chain < accuracy / 50] = 0
     chain = sparse.csr_matrix(chain / chain.sum(axis=1, keepdims=True))
     onward = sparse.kron(chain, sparse.identity(m), format="csr")  # (p, π′) to (p′, π′)
     rewards = problem.reward(predictors[:, None, None], positions[:, None], positions).ravel()
@@ -54,67 +57,115 @@ def discrete_reward(problem, predictors, positions, split=True):
         moves, length = onward[landing], 1
     program = DiscreteDP(rewards, moves, DISCOUNT, states, actions)
     start = np.zeros(program.num_states)
-    result = program.solve("mpi", start, epsilon=5e-5 / length / (1 - DISCOUNT), k=40)
+    result = program.solve("mpi", start, epsilon=accuracy / 10 / length / (1 - DISCOUNT), k=40)
     return length * (1 - DISCOUNT) * result.v.mean()
 
 
-def coarsest_grid(problem, largest, close):
-    """The smallest grid that is close, and not by luck: it stays so when either axis is refined."""
+class Ladder:
+    """DiscreteDP's grids, whose ranges suit `accuracy`. A step has √2 as many points on an axis."""
 
-    def grid(i, j):
+    def __init__(self, problem, largest, accuracy):
+        self.problem, self.accuracy = problem, accuracy
+        widening = np.sqrt(np.log(accuracy / 50) / np.log(ACCURACY / 50))
+        self.reach, self.largest = 4.8 * widening, min(largest * widening, problem.limit)
+        self.reward = cache(self.run)
+
+    def shape(self, step):
         """Under maxpos, the optimum holds only the two limits."""
-        count = 2 if problem == prl.MAXPOS else 2 * round(10 * 2 ** (j / 2)) + 1
-        predictors = np.linspace(-4.8, 4.8, 2 * round(12 * 2 ** (i / 2)) + 1)
-        return predictors, np.linspace(-largest, largest, count)
+        positions = 2 if self.problem == prl.MAXPOS else 2 * round(10 * 2 ** (step[1] / 2)) + 1
+        return 2 * round(12 * 2 ** (step[0] / 2)) + 1, positions
 
-    def work(step):
-        n, m = map(len, grid(*step))
+    def work(self, step):
+        """State-action pairs, plus the most transitions that the split form can have."""
+        n, m = self.shape(step)
         return n * m * (n + m)
 
-    works = cache(lambda i, j: close(discrete_reward(problem, *grid(i, j))))
-    steps = sorted(product(range(9), repeat=2), key=work)
-    finer = [(0, 0), (1, 0), (2, 0), (0, 1), (1, 1)]
-    return next(grid(i, j) for i, j in steps if all(works(i + a, j + b) for a, b in finer))
+    def run(self, step, split=True):
+        n, m = self.shape(step)
+        axes = np.linspace(-self.reach, self.reach, n), np.linspace(-self.largest, self.largest, m)
+        return discrete_reward(self.problem, *axes, self.accuracy, split)
+
+    def with_hindsight(self, truth):
+        """The smallest grid that is close, and not by luck: it stays so when an axis is refined.
+
+        If none within MOST_WORK is, return the closest, and False.
+        """
+        steps = [step for step in product(range(11), repeat=2) if self.work(step) <= MOST_WORK]
+
+        def errors(i, j):
+            finer = [(i, j), (i + 1, j), (i + 2, j), (i, j + 1), (i + 1, j + 1)]
+            return (abs(self.reward(step) / truth - 1) for step in finer if step in steps)
+
+        for step in sorted(steps, key=self.work):
+            if all(error <= self.accuracy for error in errors(*step)):
+                return [step], True
+        return [min(steps, key=lambda step: max(errors(*step)))], False
+
+    def by_refining(self):
+        """Every grid tried by refining the axis that matters more, until little changes."""
+        (i, j), tried = (0, 0), {}
+        while True:
+            before = self.reward((i, j))
+            changes = {s: abs(self.reward(s) / before - 1) for s in [(i + 1, j), (i, j + 1)]}
+            tried |= {self.shape(step): step for step in [(i, j), *changes]}
+            i, j = max(changes, key=changes.get)
+            if sum(changes.values()) <= self.accuracy:
+                return sorted(tried.values(), key=lambda step: step == (i, j)), True
 
 
-def timed(function, *arguments):
-    """The least CPU time of three calls."""
+def timed(function):
+    """The least CPU time of three calls, or of fewer if they are slow."""
     times = []
-    for _ in range(3):
+    while len(times) < 3 and sum(times) < 1:
         start = time.process_time()
-        function(*arguments)
+        function()
         times.append(time.process_time() - start)
     return min(times)
+
+
+def race(truth, tolerance, ladder, steps, reached):
+    """`solve` at one tolerance, beside DiscreteDP on all of `steps`, whose last is its answer."""
+
+    def solve():
+        _solve.cache_clear()
+        return prl.solve(ladder.problem, tolerance=tolerance)
+
+    ours, split = timed(solve), timed(lambda: [ladder.run(step) for step in steps])
+    small = np.prod(ladder.shape(steps[-1])) <= MOST_STATES
+    direct = timed(lambda: [ladder.run(step, False) for step in steps]) if small else np.inf
+    error, ratio = abs(ladder.reward(steps[-1]) / truth - 1), min(direct, split) / ours
+    return {
+        "solve (s)": ours,
+        "solve's true error (%)": 100 * abs(solve().reward / truth - 1),
+        "DiscreteDP's grid": "{} × {}".format(*ladder.shape(steps[-1])),
+        "direct (s)": direct if small else "not run",
+        "split (s)": split,
+        "DiscreteDP's true error (%)": 100 * error,
+        "faster form / solve": ratio if reached else f"more than {ratio:.3g}",
+    }
 
 
 def compare(name, problem, largest):
     if problem == prl.QUADRATIC_COST:
         truth = linear_reward(problem, closed_form(problem))
     else:
-        truth = prl.solve(problem, tolerance=1e-4).reward
-
-    def close(reward):
-        return abs(reward / truth - 1) <= ACCURACY
-
-    tolerances = (2e-2, 1e-2, 5e-3, 2e-3, 1e-3, 4.5e-4)
-    tolerance = next(t for t in tolerances if close(stages(problem, t)[-1].reward))
-    grid = coarsest_grid(problem, largest, close)
-    ours = timed(stages, problem, tolerance)  # `solve` would answer from its cache
-    direct, split = (timed(discrete_reward, problem, *grid, form) for form in (False, True))
-    return {
-        "problem": name,
-        "solve, default (s)": timed(stages, problem, 4.5e-4),
-        "solve, 0.05% (s)": ours,
-        "DiscreteDP grid": f"{len(grid[0])} × {len(grid[1])}",
-        "direct (s)": direct,
-        "split (s)": split,
-        "direct / solve": direct / ours,
-        "split / solve": split / ours,
+        truth = stages(problem, 2e-5)[-1].reward
+    errors = {t: abs(prl.solve(problem, tolerance=t).reward / truth - 1) for t in TOLERANCES}
+    loosest, default = next(t for t in TOLERANCES if errors[t] <= ACCURACY), TOLERANCES[-1]
+    coarse, fine = (Ladder(problem, largest, accuracy) for accuracy in (ACCURACY, errors[default]))
+    footings = {
+        "0.05%, with hindsight": (loosest, coarse, *coarse.with_hindsight(truth)),
+        "solve's accuracy, with hindsight": (default, fine, *fine.with_hindsight(truth)),
+        "0.05%, by refining": (default, coarse, *coarse.by_refining()),
     }
+    return [
+        {"problem": name, "footing": footing, **race(truth, *setting)}
+        for footing, setting in footings.items()
+    ]
 
 
 def measure():
-    return [compare(name, *setting) for name, setting in PROBLEMS.items()]
+    return [row for name, setting in PROBLEMS.items() for row in compare(name, *setting)]
 
 
 if __name__ == "__main__":
