@@ -54,6 +54,13 @@ def trades(policy: Policy, predictor: np.ndarray, position: np.ndarray, name: st
     return np.broadcast_to(trade.astype(float, copy=False), position.shape)
 
 
+def trades_taken(problem: Problem, policy: Policy, predictor: Any, position: Any) -> np.ndarray:
+    """The trades that take place, within the limit, in states that broadcast to any shape."""
+    predictor, position = np.broadcast_arrays(predictor, position)
+    asked = trades(policy, predictor.ravel(), position.ravel()).reshape(position.shape)
+    return problem.next_position(position, asked) - position
+
+
 def simulate(
     problem: Problem, policy: Policy, predictors: np.ndarray, name: str = ""
 ) -> np.ndarray:

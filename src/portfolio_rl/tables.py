@@ -13,7 +13,7 @@ from portfolio_rl.policies import as_policy
 from portfolio_rl.problem import Problem
 from portfolio_rl.references.paper import paper_reference
 from portfolio_rl.references.solver import solve
-from portfolio_rl.simulation import Policy, evaluate, simulate, trades
+from portfolio_rl.simulation import Policy, evaluate, simulate, trades_taken
 from portfolio_rl.statistics import floored, summary
 from portfolio_rl.streams import Stream, curve_paths, draw_paths
 from portfolio_rl.studies import PROBLEMS
@@ -130,21 +130,17 @@ def no_trade_zones(problem: Problem, policies: Sequence[Any]) -> pd.DataFrame:
     levels = np.quantile(states[1], np.linspace(0.01, 0.99, 50))
     grid = np.meshgrid(np.linspace(-3.995, 3.995, 800), levels)  # cells of 0.01, from −4 to 4
 
-    def taken(policy: Policy, predictor: np.ndarray, position: np.ndarray) -> np.ndarray:
-        asked = trades(policy, predictor.ravel(), position.ravel()).reshape(position.shape)
-        return problem.next_position(position, asked) - position
-
     def width(policy: Policy) -> float:
         # Counting cells, unlike finding a crossing, is not thrown by a policy that wiggles.
-        trade = taken(policy, *grid)
+        trade = trades_taken(problem, policy, *grid)
         buys, sells = (side * trade[side * levels < problem.limit - small] for side in (1, -1))
         return max(8 * (1 - (buys > small).mean() - (sells > small).mean()), 0.0)
 
-    best, best_width = taken(optimum, *states), width(optimum)
+    best, best_width = trades_taken(problem, optimum, *states), width(optimum)
     rests, moves = best == 0, abs(best) > small
     rows = []
     for policy in map(as_policy, policies):
-        trade = taken(policy, *states)
+        trade = trades_taken(problem, policy, *states)
         leaks, own = pd.Series(abs(trade))[rests], width(policy)
         follows = pd.Series(trade * np.sign(best) > small)[moves].mean()
         row = [leaks.le(small).mean(), follows, leaks.mean(), own, own / (best_width or np.nan)]

@@ -12,7 +12,7 @@ from portfolio_rl.figures.theme import PALETTE, REFERENCE, literal, theme
 from portfolio_rl.policies import as_policy
 from portfolio_rl.problem import Problem, check_problem
 from portfolio_rl.references.solver import solve
-from portfolio_rl.simulation import Policy, simulate, trades
+from portfolio_rl.simulation import Policy, simulate, trades_taken
 from portfolio_rl.streams import Stream, draw_paths
 
 _PREDICTORS = np.linspace(-4, 4, 161)
@@ -38,15 +38,8 @@ def find_ranges(problem: Problem, reference: Policy) -> Ranges:
     unit = float(sizes[np.abs(np.log(sizes / typical)).argmin()])
     if 0.5 < typical < 2.5 and problem.limit > 1.1:
         unit = 1.0
-    largest = max(np.abs(_taken(problem, reference, _PREDICTORS, x)).max() for x in (-unit, unit))
+    largest = np.abs(trades_taken(problem, reference, _PREDICTORS, [[-unit], [unit]])).max()
     return Ranges(unit, min(4 * unit, problem.limit), largest if largest > 1e-9 * unit else unit)
-
-
-def _taken(problem: Problem, policy: Policy, predictor: Any, position: Any) -> np.ndarray:
-    """The trades that take place, within the limit."""
-    predictor, position = np.broadcast_arrays(predictor, position)
-    asked = trades(policy, predictor.ravel(), position.ravel()).reshape(position.shape)
-    return problem.next_position(position, asked) - position
 
 
 def draw_slices(
@@ -55,9 +48,9 @@ def draw_slices(
     """Trade against predictor at three positions: the policy in colour, the reference dashed."""
     for position, colour in zip((-ranges.unit, 0.0, ranges.unit), _COLOURS, strict=True):
         label = f"position {position:g}".replace("-", "−")
-        chosen = _taken(problem, policy, _PREDICTORS, position)
+        chosen = trades_taken(problem, policy, _PREDICTORS, position)
         axes.plot(_PREDICTORS, chosen, color=colour, linewidth=2, label=label)
-        axes.plot(_PREDICTORS, _taken(problem, reference, _PREDICTORS, position), **REFERENCE)
+        axes.plot(_PREDICTORS, trades_taken(problem, reference, _PREDICTORS, position), **REFERENCE)
     axes.set(xlim=_PREDICTORS[[0, -1]], ylim=(-1.15 * ranges.trade, 1.15 * ranges.trade))
 
 
@@ -85,7 +78,8 @@ def plot_policy(
     path = draw_paths(problem.signal, Stream.TEST, 1, 200)
     held = [simulate(problem, each, path) for each in (policy, reference)]
     positions = np.linspace(-ranges.position, ranges.position, 81)
-    maps = [_taken(problem, each, _PREDICTORS, positions[:, None]) for each in (reference, policy)]
+    states = _PREDICTORS, positions[:, None]
+    maps = [trades_taken(problem, each, *states) for each in (reference, policy)]
 
     layout: Any = [["slices", "reference"], ["slices", "policy"]]
     figure, axes = plt.subplot_mosaic(layout, figsize=(9, 5), width_ratios=[1.8, 1])
