@@ -14,8 +14,9 @@ def frame(scores, **columns):
 
 def test_failures_count_as_zero_at_worst_and_an_undefined_score_stays_undefined():
     assert statistics.floored(frame([1.01, 0.3, -50, np.nan])).tolist() == [1.01, 0.3, 0, 0]
-    assert statistics.floored_mean(frame([1, 0.2, -np.inf, np.nan])) == pytest.approx(0.3)
-    assert np.isnan(statistics.floored_mean(frame([np.nan, np.nan], failed=False)))
+    mean = statistics.summary(frame([1, 0.2, -np.inf, np.nan]))["mean"].item()
+    assert mean == pytest.approx(0.3)
+    assert np.isnan(statistics.summary(frame([np.nan, np.nan], failed=False))["mean"].item())
 
 
 def test_interquartile_mean():

@@ -19,11 +19,6 @@ def floored(scores: pd.DataFrame) -> pd.Series:
     return scores["score"].mask(scores["failed"] & scores["score"].isna(), 0.0).clip(lower=0.0)
 
 
-def floored_mean(scores: pd.DataFrame) -> float:
-    """NaN where the score is undefined."""
-    return float(floored(scores).mean(skipna=False))
-
-
 def interquartile_mean(values: ArrayLike, axis: int = -1) -> Any:
     """The mean of the middle half. A value astride a quartile counts in part."""
     ordered = np.moveaxis(np.sort(values, axis), axis, -1)
