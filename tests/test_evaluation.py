@@ -122,6 +122,32 @@ def test_rows_are_named_and_do_not_depend_on_their_company():
     assert selection.reward.item() != alone.reward.item()
 
 
+def test_nested_and_tuple_keys_keep_their_agents_apart():
+    def names(agents):
+        return prl.score(prl.MAXPOS, agents, **SMALL).index.tolist()
+
+    rule = linear(0.5, 0.4)
+    assert names({"ppo": {0: rule}, "sac": {0: rule}}) == ["ppo/0", "sac/0"]
+    assert names({("ppo", 0): rule, ("sac", 0): rule}) == [("ppo", 0), ("sac", 0)]
+    assert names({"ppo": rule, "sac": rule}.values()) == [0, 1]
+
+
+@pytest.mark.parametrize("seed", [7, 2**53 + 1, 2**127 + 1])  # NumPy's own seeds have 128 bits
+def test_a_seed_of_any_size_is_reported_exactly(seed):
+    run = SimpleNamespace(seeds=(seed,), policies=[constant_actor(0)])
+    assert prl.score(prl.MAXPOS, run, **SMALL).seed.tolist() == [seed]
+    mixed = prl.score(prl.MAXPOS, [run, constant_actor(0)], **SMALL).seed
+    assert int(mixed[0]) == seed
+    assert pd.isna(mixed[1])
+
+
+def test_a_problem_without_an_optimum_needs_a_reference():
+    problem, rule = prl.Problem(prl.AR1(0.9), prl.Power(0.1, 0.5)), linear(1, 1)
+    with pytest.raises(ValueError, match=r"(?s)convex.*reference="):
+        prl.score(problem, rule, **SMALL)
+    assert prl.score(problem, rule, reference=rule, **SMALL).score.item() == 1
+
+
 def test_failed_agents_keep_their_rows_but_a_function_that_gives_nan_raises():
     agents = [constant_actor(np.nan), constant_actor(1e30), constant_actor(0), linear(0.6, 0.4)]
     scores = prl.score(prl.QUADRATIC_COST, agents, **SMALL)
@@ -180,6 +206,10 @@ def test_a_stable_baselines3_model_trades_as_it_would_in_the_environment():
         ({"agents": []}, ValueError, "agents must"),
         ({"agents": 3}, TypeError, "a policy must be"),
         ({"agents": torch.nn.Linear}, TypeError, "not the class"),
+        ({"agents": prl.Optimum(linear(1, 1), 0, 0)}, TypeError, r"\.policy of Optimum"),
+        ({"reference": SimpleNamespace(policies=[])}, TypeError, r"run\.policies\[0\]"),
+        ({"steps": 1e12}, ValueError, "GB of memory.*fewer paths or steps"),
+        ({"paths": 1e15, "steps": 10}, ValueError, "GB of memory.*fewer paths or steps"),
         ({"paths": 1}, ValueError, "paths must be"),
         ({"steps": 0}, ValueError, "steps must be"),
         ({"stream": "test"}, TypeError, "stream must be"),

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, ValuesView
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import lru_cache
@@ -14,6 +14,7 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from portfolio_rl.checks import COUNT, Rule, checked
+from portfolio_rl.memory import check_memory
 from portfolio_rl.paths import Block, Plan, blocks, choose_paths, choose_plan
 from portfolio_rl.policies import as_policy
 from portfolio_rl.problem import Problem, check_problem
@@ -24,6 +25,7 @@ from portfolio_rl.streams import Stream
 
 FAILURE = 0.5  # an agent that scores less has failed
 _KEPT_STEPS = 2**23  # the largest set of paths that stays in memory between calls: 134 MB
+_STEP_BYTES, _PATH_BYTES = 32, 128  # at the least: for a step of a block, and for a path's means
 _PATHS = Rule("a whole number, 2 or more", lambda x: 2 <= x < math.inf and x == int(x), int)
 
 
@@ -40,6 +42,8 @@ class _Sample:
         self, problem: Problem, reference: Policy, stream: Stream, paths: Any, steps: Any
     ) -> None:
         plan = choose_plan(problem, reference) if steps is None else Plan(steps)
+        size = plan.steps * min(plan.width, paths or plan.width) * _STEP_BYTES
+        check_memory(size + (paths or 0) * _PATH_BYTES, "these paths", "paths or steps")
         paths = paths or choose_paths(problem, reference, plan)
         self.draw = lambda: (
             (block, block.rewards(problem, block.positions))
@@ -91,7 +95,11 @@ def score(
     paths = None if paths is None else checked("paths", paths, _PATHS)
     steps = None if steps is None else checked("steps", steps, COUNT)
     if reference is None:
-        optimum = solve(problem)
+        try:
+            optimum = solve(problem)
+        except ValueError as error:
+            error.add_note("Without an optimum, give score a policy of your own as reference=.")
+            raise
         earns = optimum.reward > optimum.error
         # The body of a user's own function may have changed since the last call.
         make = _Sample if is_custom(problem.cost + problem.risk) else _kept_sample
@@ -109,22 +117,27 @@ def score(
     if not (earns and yardstick.mean() > 2 * _standard_error(yardstick)):
         yardstick[:] = np.nan
     rows = [_row(problem, np.hstack(parts), yardstick) for parts in zip(*measured, strict=True)]
-    frame = pd.DataFrame(rows, pd.Index([agent.name for agent in entrants], name="policy"))
-    if any(seeds := [agent.seed is not None for agent in entrants]):
-        kind = "int64" if all(seeds) else "Int64"  # which allows gaps
-        frame.insert(0, "seed", pd.Series([agent.seed for agent in entrants], frame.index, kind))
+    names = pd.Index([agent.name for agent in entrants], name="policy", tupleize_cols=False)
+    frame = pd.DataFrame(rows, names)
+    seeds = [agent.seed for agent in entrants]
+    if known := [seed for seed in seeds if seed is not None]:
+        kind = "Int64" if None in seeds else "int64"  # the first allows gaps
+        frame.insert(0, "seed", pd.Series(seeds, names, kind if max(known) < 2**63 else "object"))
     return frame
 
 
 def _agents(agents: Any, name: Any = None) -> Iterator[_Agent]:
-    """Each policy under its key in a dict, else its place in a list or run, else its own name."""
+    """Each policy under its key in a dict, else its place in a list or run, else its own name.
+
+    Within a nested dict, the name is "outer/inner".
+    """
     if hasattr(agents, "policies") and hasattr(agents, "seeds"):
         for place, (seed, policy) in enumerate(zip(agents.seeds, agents.policies, strict=True)):
             yield _Agent(place if name is None else name, seed, policy)
     elif isinstance(agents, Mapping):
         for key, agent in agents.items():
-            yield from _agents(agent, key)
-    elif isinstance(agents, list | tuple | Iterator):
+            yield from _agents(agent, key if name is None else f"{name}/{key}")
+    elif isinstance(agents, list | tuple | Iterator | ValuesView):
         for place, agent in enumerate(agents):
             yield from _agents(agent, place if name is None else name)
     else:

@@ -7,23 +7,14 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
-import psutil
-
 from portfolio_rl.checks import COUNT, INDEX, checked
 from portfolio_rl.fingerprint import PACKAGE, digest, module_digests
+from portfolio_rl.memory import check_memory
 from portfolio_rl.penalties import Penalty
 from portfolio_rl.problem import Problem, check_problem
 from portfolio_rl.records import Recorded, classes, record
 
 _RESULT_BYTES = 10_000  # about what one trained agent keeps in memory
-
-
-def check_memory(needed: float, what: str) -> None:
-    if needed > (memory := psutil.virtual_memory().total):
-        raise ValueError(
-            f"{what} would need {needed / 1e9:,.1f} GB of memory, and this machine has "
-            f"{memory / 1e9:,.1f} GB: ask for fewer seeds or steps"
-        )
 
 
 def _checked_seeds(seeds: Any) -> tuple[int, ...]:

@@ -24,6 +24,10 @@ def as_policy(agent: Any) -> Policy:
         act = _forward
     elif callable(agent):
         return agent
+    elif hasattr(agent, "policies"):
+        raise TypeError("one policy is needed here, not a run: pass one such as run.policies[0]")
+    elif hasattr(agent, "policy"):
+        raise TypeError(f"a policy is needed here: pass the .policy of {agent!r:.80}")
     else:
         raise TypeError(
             "a policy must be a function (predictor, position) -> trade, a Stable-Baselines3 "

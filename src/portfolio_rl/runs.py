@@ -11,7 +11,8 @@ import joblib
 import psutil
 
 from portfolio_rl.checks import COUNT, checked
-from portfolio_rl.jobs import Job, check_memory
+from portfolio_rl.jobs import Job
+from portfolio_rl.memory import check_memory
 from portfolio_rl.problem import Problem
 from portfolio_rl.run_file import Run, join, load
 from portfolio_rl.store import Store
