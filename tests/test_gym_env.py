@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 from stable_baselines3.common import env_checker as sb3_checker
+from stable_baselines3.common.env_util import make_vec_env
 
 import portfolio_rl as prl
 
@@ -30,6 +31,14 @@ def test_registered_environments_pass_both_checkers(name):
         warnings.filterwarnings("ignore", ".*symmetric and normalized")
         check_env(env.unwrapped)
         sb3_checker.check_env(env)
+
+
+@pytest.mark.filterwarnings("ignore:.*render_mode")
+def test_scripts_that_pass_a_render_mode_get_an_environment():
+    name = "portfolio_rl/Maxpos-v0"
+    assert gym.make(name, render_mode=None).reset()[0].shape == (2,)
+    assert gym.make_vec(name, 3, render_mode=None).reset()[0].shape == (3, 2)
+    assert make_vec_env(name, 3).reset().shape == (3, 2)  # which first asks for "rgb_array"
 
 
 def test_a_plain_import_registers_the_ids_and_loads_nothing_heavy():
@@ -130,6 +139,13 @@ def test_the_action_bounds_fit_the_optimal_policy(problem):
 def test_a_problem_in_which_nobody_trades_still_has_room_to_act():
     problem = prl.Problem(prl.AR1(0), prl.Linear(8), prl.Quadratic(0.3))
     assert prl.TradingEnv(problem).action_space.high[0] > 0.1
+
+
+def test_a_problem_without_an_optimum_needs_a_max_trade():
+    problem = prl.Problem(prl.AR1(0.9), prl.Power(1, 0.5), prl.Quadratic(0.3))
+    with pytest.raises(ValueError, match=r"(?s)convex.*max_trade="):
+        prl.TradingEnv(problem)
+    assert prl.TradingEnv(problem, max_trade=3).action_space.high[0] == 3
 
 
 @pytest.mark.parametrize("action", [[np.nan], [np.inf], [1, 2], [[1.0]], None])

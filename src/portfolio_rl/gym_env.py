@@ -12,14 +12,20 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector.utils import batch_space
 
-import portfolio_rl as prl
 from portfolio_rl.checks import COUNT, POSITIVE, checked
-from portfolio_rl.problem import Problem, check_problem
+from portfolio_rl.problem import LINEAR_COST, MAXPOS, QUADRATIC_COST, Problem, check_problem
+from portfolio_rl.references.solver import solve
+
+_REGISTERED = {"QUADRATIC_COST": QUADRATIC_COST, "LINEAR_COST": LINEAR_COST, "MAXPOS": MAXPOS}
 
 
 def trade_bound(problem: Problem) -> float:
     """A round number above any trade of the optimal policy, for predictors within ±5."""
-    policy = prl.solve(problem).policy
+    try:
+        policy = solve(problem).policy
+    except ValueError as error:
+        error.add_note("Without an optimum to size its actions, an environment needs max_trade=.")
+        raise
     predictor = np.array([-5.0, 5.0])
     # Hold each extreme until the position settles; then let the predictor jump to the other.
     position = np.zeros(2)
@@ -146,11 +152,19 @@ class TradingVectorEnv(_Market, gym.vector.VectorEnv):
         return observations, rewards, np.zeros(size, bool), np.full(size, truncated), {}
 
 
-def make(name: str, noise: float = 0.0, **settings: Any) -> TradingEnv:
+def _registered(name: str, noise: float, render_mode: str | None) -> Problem:
+    if render_mode is not None:  # on a TypeError, Stable-Baselines3 asks again without one
+        raise TypeError(f"render_mode must be None, as nothing is drawn, not {render_mode!r}")
+    return replace(_REGISTERED[name], noise=noise)
+
+
+def make(name: str, noise: float = 0.0, render_mode: None = None, **settings: Any) -> TradingEnv:
     """The entry point of `gymnasium.make`, which adds its own time limit."""
-    return TradingEnv(replace(getattr(prl, name), noise=noise), max_episode_steps=None, **settings)
+    return TradingEnv(_registered(name, noise, render_mode), max_episode_steps=None, **settings)
 
 
-def make_vector(name: str, noise: float = 0.0, **settings: Any) -> TradingVectorEnv:
+def make_vector(
+    name: str, noise: float = 0.0, render_mode: None = None, **settings: Any
+) -> TradingVectorEnv:
     """The entry point of `gymnasium.make_vec`."""
-    return TradingVectorEnv(replace(getattr(prl, name), noise=noise), **settings)
+    return TradingVectorEnv(_registered(name, noise, render_mode), **settings)
