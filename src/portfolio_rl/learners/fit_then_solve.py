@@ -34,7 +34,7 @@ class FitThenSolve:
 
     The model is an AR(1) predictor of unit variance, and returns proportional to it. Least squares
     give ρ and the slope. Returns of slope·p pose the same problem as penalties divided by the
-    slope, which `solve` solves. A slope estimated below 0.001 counts as that: next to no trading.
+    slope, which `solve` solves. A slope estimated below 0.001 counts as 0.001.
     """
 
     tolerance: float = 0.01  # on the reward that `solve` reports; its policy loses about the square
