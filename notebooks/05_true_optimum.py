@@ -18,6 +18,7 @@ import numpy as np
 import pandas as pd
 
 import portfolio_rl as prl
+from portfolio_rl import published
 from portfolio_rl.chapter import Chapter, say
 from portfolio_rl.figures.theme import PALETTE, PROBLEM_LABELS, use_theme
 from portfolio_rl.references import grid_search
@@ -263,7 +264,7 @@ say(
 # %%
 repeats, spread = (4 if quick else 200), np.sqrt(2 / 1.9)
 paths = draw_paths(prl.AR1(0.9), Stream.TEST, 10 * repeats, 5000)
-printed = dict(zip(problems, (0.681, 0.254, 0.901), strict=True))  # the paper's Tables 1 to 3
+printed = {PROBLEM_LABELS[name]: table.iloc[0, 0] for name, table in published.TABLES.items()}
 rows = {}
 for name, problem in problems.items():
     # A stronger predictor poses the same problem as weaker penalties, in larger units of reward.

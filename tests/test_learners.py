@@ -158,3 +158,14 @@ def test_fit_then_solve_estimates_the_model():
     assert extras["rho"] == pytest.approx(0.9, abs=0.005)
     assert extras["slope"] == pytest.approx(1, abs=0.01)
     assert extras["slope"][0] != extras["slope"][1]
+
+
+@pytest.mark.parametrize("learner", [*BETTER, prl.DDPG()])
+@pytest.mark.parametrize(
+    ("risk", "limit", "word"),
+    [(1e-9, None, "larger"), (0, 1e8, "larger"), (0, None, "larger"), (1e9, None, "smaller")],
+)
+def test_positions_beyond_the_search_for_a_scale_are_refused(learner, risk, limit, word):
+    problem = prl.Problem(prl.AR1(0.9), prl.Linear(1), prl.Quadratic(risk), limit)
+    with pytest.raises(ValueError, match=f"not {word} ones"):
+        prl.train(problem, learner)

@@ -7,12 +7,16 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from portfolio_rl.checks import COUNT, INDEX, checked
 from portfolio_rl.fingerprint import PACKAGE, digest, module_digests
+from portfolio_rl.learners.scales import natural_scales
 from portfolio_rl.memory import check_memory
 from portfolio_rl.penalties import Penalty
 from portfolio_rl.problem import Problem, check_problem
 from portfolio_rl.records import Recorded, classes, record
+from portfolio_rl.streams import Stream, draw_paths
 
 _RESULT_BYTES = 10_000  # about what one trained agent keeps in memory
 
@@ -36,6 +40,23 @@ def _check_learner(learner: Any) -> None:
         raise TypeError(f"learner must be built anew: this saved {learner.kind} is only a record")
     if not hasattr(learner, "bytes_per_agent"):
         raise TypeError(f"learner must be a learner, such as PostDecision(), not {learner!r}")
+
+
+def check_scale(problem: Problem, learner: Any) -> None:
+    """Refuse positions that are too large or too small for a learner's own search for a scale."""
+    from portfolio_rl.learners.marginal import MarginalSettings  # loading a run needs no torch
+
+    if not (isinstance(learner, MarginalSettings) or getattr(learner, "unit", 1) is None):
+        return
+    predictors = draw_paths(problem.signal, Stream.SELECTION, 1, 5000).T
+    with np.errstate(all="ignore"):
+        scales = natural_scales(predictors, problem.cost, problem.risk, problem.limit)
+    if not 1e-7 < (size := scales.position.item()) <= 1e7:
+        raise ValueError(
+            f"problem must call for positions from 1e-7 to 1e7 to train {type(learner).__name__}, "
+            f"not {'larger' if size > 1 else 'smaller'} ones: count positions in another unit, "
+            "such as millions, and make sure that a risk or a max_position bounds them"
+        )
 
 
 @dataclasses.dataclass(frozen=True)

@@ -11,7 +11,7 @@ import joblib
 import psutil
 
 from portfolio_rl.checks import COUNT, checked
-from portfolio_rl.jobs import Job
+from portfolio_rl.jobs import Job, check_scale
 from portfolio_rl.memory import check_memory
 from portfolio_rl.problem import Problem
 from portfolio_rl.run_file import Run, join, load
@@ -86,6 +86,8 @@ def train_all(
         if store and len(found[i]) > 1:  # interrupted with every part in hand
             store.put(jobs[i], whole(i))
     if pending:
+        for i in pending:
+            check_scale(jobs[i].problem, jobs[i].learner)
         if store:
             store.check_writable()
         with cluster(scheduler) as remote:

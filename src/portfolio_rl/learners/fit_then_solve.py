@@ -6,12 +6,12 @@ from typing import ClassVar
 
 import numpy as np
 
-from portfolio_rl.checks import POSITIVE, check_fields
+from portfolio_rl.checks import check_fields
 from portfolio_rl.learners.market import History
 from portfolio_rl.learners.population import Checkpoint
 from portfolio_rl.penalties import Penalty, Power, Sum, Term
 from portfolio_rl.problem import Problem
-from portfolio_rl.references.solver import solve
+from portfolio_rl.references.solver import TOLERANCE, solve
 from portfolio_rl.signals import AR1
 from portfolio_rl.streams import Generators
 
@@ -42,7 +42,7 @@ class FitThenSolve:
     sees: ClassVar = History
 
     def __post_init__(self) -> None:
-        check_fields(self, tolerance=POSITIVE)
+        check_fields(self, tolerance=TOLERANCE)
 
     def bytes_per_agent(self, steps: int) -> int:
         return 18 * steps + 5_000_000
