@@ -18,6 +18,7 @@ from portfolio_rl.chapter import Chapter, say
 from portfolio_rl.figures.theme import PALETTE, use_theme
 from portfolio_rl.references.action_value import action_value
 from portfolio_rl.simulation import simulate
+from portfolio_rl.statistics import summary
 from portfolio_rl.streams import Stream, draw_paths
 from portfolio_rl.studies import SPREAD_AND_IMPACT
 from portfolio_rl.units import Desk
@@ -212,6 +213,45 @@ panel.set(xlabel="Size of the forecast, basis points", ylabel="Loss, thousands a
 panel.use_sticky_edges = False
 panel.legend()
 chapter.figure(figure, "own_regret", "The same losses, by the size of the forecast at the time.")
+
+# %% [markdown]
+# ## Your own agent
+#
+# `prl.TradingEnv(problem)` is a Gymnasium environment, and `prl.score` takes the model that you
+# train on it:
+#
+# ```python
+# model = PPO("MlpPolicy", prl.TradingEnv(problem)).learn(1_000_000)
+# prl.score(problem, model)
+# ```
+#
+# For comparison, here are Stable-Baselines3's PPO and SAC on the paper's linear-cost problem, with
+# three seeds each and as many steps as about five CPU-minutes allow. `make peers` trains them, with
+# the settings in `scripts/train_peers.py`. Our learners get the same amounts of data.
+
+# %%
+ours = chapter.scores("own", problem="linear_cost")
+runs = [
+    chapter.run("own", "linear_cost", e.learner_name, e.job.problem.noise, e.job.steps)
+    for e in chapter.entries("own", problem="linear_cost")
+]
+ours["cpu_seconds"] = [run.cpu_seconds / len(run.seeds) for run in runs for _ in run.seeds]
+field = pd.concat([chapter.peers(), ours], ignore_index=True)
+keys = ["steps", "noise", "learner"]
+peers = summary(field, keys)[["mean", "worst", "failures"]]
+peers["best"] = field.groupby(keys)["score"].max()
+peers["CPU seconds an agent"] = field.groupby(keys)["cpu_seconds"].mean().round()
+peers = peers.sort_index(level=["steps", "noise"], sort_remaining=False)
+chapter.table(peers, "peers", "Scores at equal data. Our three seeds share one population's time.")
+means = peers["mean"].unstack("learner")
+chapter.claim(means.idxmax(axis=1) == "post_decision", "post-decision is best at both sizes")
+chapter.claim(means[["ppo", "sac"]].max() < 0.97, "neither peer reaches the optimum")
+chapter.claim(means.xs(10, level="noise")[["ppo", "sac"]].max() < 0.8, "both suffer under noise")
+
+# %% [markdown]
+# Neither general-purpose learner reaches the optimum, and both suffer under noise, as DDPG does.
+# Their settings come from a few short pilots, and three seeds are few, so this is a mark to beat
+# and not a ranking of algorithms. They train with trades within ±2 and positions within ±10.
 
 # %% [markdown]
 # ## What this does not show

@@ -19,7 +19,7 @@ def test_differences_are_paired_floored_and_in_per_cent():
 
 
 def test_tally():
-    assert tally(pd.Series(["worse"] * 2)) == "worse in 2, of 2 settings"
+    assert tally(pd.Series(["worse"] * 2)) == "worse in both settings"
     assert (
         tally(pd.Series(["worse", "better", "worse"]))
         == "better in 1 and worse in 2, of 3 settings"

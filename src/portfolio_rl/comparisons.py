@@ -28,8 +28,9 @@ def differences(scores: pd.DataFrame, baseline: str, variants: Iterable[str]) ->
 def tally(verdicts: pd.Series) -> str:
     """Such as "better in 1 and no detectable effect in 5, of 6 settings"."""
     parts = [f"{verdict} in {count}" for verdict, count in sorted(verdicts.value_counts().items())]
-    listed = f"{', '.join(parts[:-1])} and {parts[-1]}" if len(parts) > 1 else parts[0]
-    return f"{listed}, of {len(verdicts)} settings"
+    if len(parts) == 1:
+        return f"{verdicts.iloc[0]} in {'both' if len(verdicts) == 2 else 'all'} settings"
+    return f"{', '.join(parts[:-1])} and {parts[-1]}, of {len(verdicts)} settings"
 
 
 def crossing(x: ArrayLike, y: ArrayLike, level: float) -> float:

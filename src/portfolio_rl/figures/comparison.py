@@ -83,6 +83,8 @@ def plot_sweep(
                 bounds = np.reshape([bootstrap_interval(v) for _, v in own.groupby(at)], (-1, 2))
                 panel.fill_between(means.index, *bounds.T, color=colour, alpha=0.18, linewidth=0)
                 panel.plot(means, color=colour, label=label(str(learner)))
+            if values[agents.index].isna().all():
+                panel.text(0.5, 0.5, "does not apply", ha="center", transform=panel.transAxes)
             panel.set(**axes)
             if axes.get("yscale") == "log":
                 _log_shares(panel.yaxis)
@@ -112,6 +114,6 @@ def plot_differences(table: pd.DataFrame, **axes: Any) -> Figure:
         panel.set_yticks(range(len(order)), order)
         panel.set(title=label(str(variant)), ylim=(len(order) - 0.5, -0.5), **axes)
     figure.supxlabel(
-        "Change in score, points (blue: better; red: worse; grey: not detectable)", size=10
+        "Change in score, points (blue: better; orange: worse; grey: not detectable)", size=10
     )
     return figure

@@ -22,6 +22,8 @@ LABELS = {
     "fit_then_solve": "Fit, then solve",
     "ppo": "PPO",
     "sac": "SAC",
+    "td3": "TD3",
+    "ar_noise": "AR noise",
 }
 PROBLEM_LABELS = {
     "quadratic_cost": "Quadratic cost",

@@ -1,0 +1,280 @@
+# %% [markdown]
+# # Overview
+#
+# **Can reinforcement learning find a trading strategy whose optimum is known?**
+#
+# Chaouki, Hardiman, Schmidt, Sérié and de Lataillade asked this in "Deep Deterministic Portfolio
+# Optimization" (arXiv 2003.06497), and answered: nearly. This report repeats their study at full
+# scale, and its results replicate. Their algorithm, DDPG, leaves a few per cent of the reward
+# behind, and up to three tenths when returns are noisy. That gap is not the price of learning. A
+# learner that knows only the form of its reward closes it, on every seed, with less data.
+
+# %% tags=["parameters"]
+quick = False
+output = "../report"
+
+# %%
+import numpy as np
+import pandas as pd
+
+from portfolio_rl.chapter import Chapter, say
+from portfolio_rl.comparisons import differences, tally
+from portfolio_rl.figures.comparison import label, plot_shortfalls
+from portfolio_rl.figures.replication import plot_training
+from portfolio_rl.figures.theme import LABELS
+from portfolio_rl.statistics import paired_difference, summary
+from portfolio_rl.studies import (
+    BARRIER_VARIANTS,
+    DDPG_VARIANTS,
+    PAPER_NOISE,
+    POST_DECISION_VARIANTS,
+    PROBLEMS,
+)
+from portfolio_rl.tables import beside_published, no_trade_zones, training_shares
+
+chapter = Chapter(output, quick)
+
+# %% [markdown]
+# ## The problem
+#
+# At each step a trader sees a predictor $p$ of the next return, and holds a position $\pi$. It
+# trades $a$, holds $\pi' = \pi + a$, and earns the reward
+#
+# $$\pi' r - \text{cost}(a) - \text{risk}(\pi'), \qquad r = p + \sigma\varepsilon.$$
+#
+# The predictor has unit variance and keeps 90% of its value from one step to the next. Trading is
+# costly, so a good trader must weigh today's gain against how long the signal will last. The gain
+# less the cost is the profit and loss, or PnL. The paper has three problems, and runs each without
+# noise and with it:
+#
+# | Problem | Cost | Risk | Noise $\sigma$ | The best policy |
+# |---|---|---|---|---|
+# | Quadratic cost | $a^2$ | $0.3\,\pi^2$ | 10 | a small trade at every step |
+# | Linear cost | $4\lvert a\rvert$ | $0.3\,\pi^2$ | 10 | no trade inside a band |
+# | Maxpos | $4\lvert a\rvert$ | a position limit of ±2 | 4 | a jump to the limit past a threshold |
+#
+# [Quadratic cost](01_quadratic_cost.ipynb), [linear cost](02_linear_cost.ipynb) and
+# [maxpos](03_maxpos.ipynb) each have a chapter, with the paper's figures and tables.
+#
+# An agent's **score** is its reward as a share of [the true optimum's](05_true_optimum.ipynb) on
+# the same test paths. It has **failed** if it scores under 0.5, and then counts as at least 0.
+#
+# ## The headline
+#
+# Four [learners](06_better_learners.ipynb), each with 16 seeds and a million steps of data. From
+# top to bottom they know more: DDPG sees only rewards; post-decision also knows the reward's form;
+# pathwise knows the cost and the risk; and fit, then solve is handed the right model.
+
+# %%
+learners = chapter.scores("learners")
+chapter.figure(
+    plot_shortfalls(learners),
+    "headline",
+    "The reward that each seed gives up, on a log scale that starts at 0.01%.",
+)
+paper = chapter.scores("paper")
+everyone = pd.concat([paper.assign(learner="DDPG, 2.5M steps"), learners], ignore_index=True)
+means = summary(everyone, ["problem", "noise", "learner"])["mean"].unstack(sort=False)
+chapter.table(
+    100 * means.rename(columns=LABELS),
+    "headline",
+    "Mean scores, in per cent, with DDPG at the paper's budget too.",
+    1,
+)
+chapter.claim(means["post_decision"] > 0.995, "post-decision closes the gap")
+chapter.claim(0.69 < means["DDPG, 2.5M steps"].min() < 0.75, "DDPG leaves up to three tenths")
+
+# %% [markdown]
+# ## The replication
+#
+# We train the paper's DDPG as it did: 16 seeds for 500 episodes of 5,000 steps, in each of the six
+# settings. The paper measures against reference strategies of its own, so this section does too.
+
+# %%
+shares = training_shares(chapter.curves("paper"))
+chapter.figure(
+    plot_training(shares),
+    "figure_2",
+    "**Figure 2.** Reward and PnL during training, as shares of the paper's reference and floored "
+    "at 0. Thin lines are seeds, and thick lines their mean. No agent is left out.",
+)
+beside = beside_published(paper).xs("all", level="counted")
+chapter.table(
+    beside.drop(columns=["agents", "clear"], errors="ignore"),
+    "replication",
+    "Our mean reward and its 95% interval, beside the paper's, as shares of its reference.",
+)
+chapter.claim(beside["target"] == "met", "the results replicate")
+say(
+    f"In {(beside['target'] == 'met').sum()} of the 6 settings our mean lies within the paper's "
+    f"range from worst to best agent, or above it. It is under the paper's *mean* in "
+    f"{(beside['mean'] < beside['paper mean']).sum()}, by up to "
+    f"{100 * (beside['paper mean'] - beside['mean']).max():.0f} points. Under maxpos the paper's "
+    "figures leave out agents that diverged, and ours leave out none."
+)
+
+# %% [markdown]
+# ## The paper's claims
+#
+# We put each claim of its section 3 as a test for each setting that it concerns. A claim *holds* if
+# it passes all of them, *holds in part* if it passes some, and *fails* if it passes none.
+
+# %%
+verdicts = []
+
+
+def judge(claim, passes, evidence):
+    verdict = "holds" if np.all(passes) else "holds in part" if np.any(passes) else "fails"
+    verdicts.append({"claim": claim, "verdict": verdict, "evidence": evidence})
+    say(f"**{claim}: {verdict}.** {evidence}")
+
+
+def listed(values, pattern):
+    names = [label(name).lower() + (" with noise" if noise else "") for name, noise in values.index]
+    return "; ".join(f"{name} {pattern.format(x)}" for name, x in zip(names, values, strict=True))
+
+
+final = means["DDPG, 2.5M steps"]
+judge(
+    "Rewards are close to optimal",
+    final >= 0.9,
+    f"The test is a mean score of 90%: {listed(final, '{:.0%}')}.",
+)
+
+# %%
+risky = shares[shares["problem"] != "maxpos"]  # where there is no risk term, PnL is the reward
+course = risky.groupby(["problem", "noise", "episode"], sort=False)[["pnl", "reward"]].mean()
+short = course < 0.9 * course.groupby(level=[0, 1]).transform("last")
+episodes = course.index.to_frame()["episode"]
+first = (~short).apply(episodes.where).groupby(level=[0, 1], sort=False).min()
+last = short.apply(episodes.where).fillna(0).groupby(level=[0, 1], sort=False).max()
+judge(
+    "PnL converges before reward",
+    [first["pnl"] < first["reward"], last["pnl"] < last["reward"]],
+    "The tests are which mean first reaches 90% of its final value, and which first stays there. "
+    f"PnL reaches it by episode {first['pnl'].max():.0f} at the latest, and reward by episode "
+    f"{first['reward'].max():.0f}. PnL is the first to reach it in "
+    f"{(first['pnl'] < first['reward']).sum()} of the 4 settings with a risk, and the first "
+    f"to stay in {(last['pnl'] < last['reward']).sum()}.",
+)
+
+# %%
+by_agent = shares.pivot_table("reward", ["problem", "noise", "seed"], "episode", sort=False)
+early, end = by_agent.loc[:, :100].max(axis=1), by_agent.iloc[:, -1]
+drifted = ((early >= 0.95) & (end < early - 0.01)).groupby(level=[0, 1], sort=False).sum()
+judge(
+    "Agents often come near the reference early, then drift",
+    drifted >= 4,
+    "The test is that a quarter of the 16 agents reach 95% of the reference within 100 episodes "
+    f"and end more than a point lower. The counts are: {listed(drifted, '{}')}.",
+)
+
+# %%
+table = summary(paper, ["problem", "noise"])
+rank = table["mean"].groupby(table.index.get_level_values("noise") > 0).rank()
+judge(
+    "Maxpos is the hardest problem",
+    rank["maxpos"] == 1,
+    "The test is that it has the lowest mean score, without noise and with it. The lowest is that "
+    f"of {listed(table['mean'][rank == 1], '({:.0%})').replace(';', ' and of')}. Of the "
+    f"{table['agents']['maxpos'].sum()} maxpos agents, {table['failures']['maxpos'].sum()} fail, "
+    f"and the worst scores {table['worst']['maxpos'].min():.0%}. Its noise is the mildest.",
+)
+
+# %%
+effects = {
+    name: paired_difference(rows[rows["noise"] > 0], rows[rows["noise"] == 0])
+    for name, rows in paper.groupby("problem", sort=False)
+}
+changes = [
+    "{} {:+.0f} ({:+.0f} to {:+.0f})".format(label(name).lower(), *100 * np.array(effect[:3]))
+    for name, effect in effects.items()
+]
+judge(
+    "Noise hurts",
+    [effect.verdict == "worse" for effect in effects.values()],
+    "The test is that the score's change, seed by seed, has a 95% interval below zero. In points, "
+    f"the changes are: {'; '.join(changes)}.",
+)
+
+# %%
+zones = {
+    (name, noise): no_trade_zones(
+        PROBLEMS[name], chapter.run("paper", name, "ddpg", noise).policies
+    )
+    for name in ("linear_cost", "maxpos")
+    for noise in (0, PAPER_NOISE[name])
+}
+zones = pd.concat(zones).groupby(level=[0, 1], sort=False).median()
+judge(
+    "The no-trade zone is recovered",
+    (zones["holds"] >= 0.9) & (zones["follows"] >= 0.75),
+    "The test is that the median agent holds in 90% of states where the optimum does, and trades "
+    "the same way in 75% of those where it trades. A trade under a tenth of a typical position "
+    f"counts as none. It holds in: {listed(zones['holds'], '{:.0%}')}. It follows in: "
+    f"{listed(zones['follows'], '{:.0%}')}.",
+)
+chapter.table(pd.DataFrame(verdicts)[["claim", "verdict"]], "verdicts", "The verdicts together.")
+
+# %% [markdown]
+# ## Which tricks matter
+#
+# [The ablations](07_ablations.ipynb) change one thing at a time, on the same seeds. Each verdict is
+# on the variant, against the learner as it stands, in each setting where the change applies.
+
+# %%
+ablations = chapter.scores("ablation")
+changes = {
+    "DDPG": differences(ablations, "ddpg", [*DDPG_VARIANTS, *BARRIER_VARIANTS]),
+    "Post-decision": differences(ablations, "post_decision", POST_DECISION_VARIANTS),
+}
+groups = pd.concat(changes, names=["learner"]).groupby(["learner", "variant"], sort=False)
+tricks = groups.agg(
+    **{"mean change, points": ("difference", "mean"), "verdict": ("verdict", tally)}
+)
+chapter.table(
+    tricks.rename(index=label, level=1), "tricks", "What each change does to the score.", 1
+)
+chapter.claim(changes["DDPG"]["verdict"] != "better", "no change to DDPG helps detectably")
+chapter.claim(tricks.iloc[:, 0]["DDPG"].idxmin() == "no_barrier", "the barrier matters most")
+
+# %% [markdown]
+# None of these changes makes DDPG detectably better, so the authors chose well. Of their two tricks
+# the barrier is essential, and the evidence for prioritised replay is thin.
+#
+# ## Where we differ from the paper
+#
+# The paper omits most of its settings; we took them from
+# [the authors' code](https://github.com/CFMTech/Deep-RL-for-Portfolio-Optimization), and wrote our
+# own. These differences remain:
+#
+# - **The predictor** has variance 1, as the paper says. In its code the variance is 1.053, which
+#   makes every reward larger. So we compare shares of the reference, never raw rewards.
+# - **References** are fitted on paths apart from the test paths. For the quadratic cost we use the
+#   closed form of eq. 12, not a fitted rule. For the linear cost we use a band with two parameters,
+#   as the code does, since eq. 15 as printed has one and is much worse.
+# - **An episode's end** is a time limit, so our critic bootstraps through it. The code treats it as
+#   the end of the task. Our predictor runs on across episodes, and pre-training is one episode.
+# - **A prioritised batch** takes one draw from each equal slice of the total priority, where the
+#   code draws independently. The probabilities are the same.
+# - **Failed agents** stay in every figure and mean, and the best agent is picked on separate paths.
+# - **Scores** use the true optimum and millions of test steps. Only Tables 1 to 3 keep the paper's
+#   ten paths, whose sampling error is as large as the gaps that they measure.
+#
+# ## Every agent
+
+# %%
+agents = pd.concat(
+    [chapter.scores(), chapter.peers().drop(columns="cpu_seconds")], ignore_index=True
+)
+chapter.table(
+    agents, "agents", "Every agent in the report; one that serves two studies has two rows."
+)
+
+# %% [markdown]
+# ## What this does not show
+#
+# The market here is one asset with a Gaussian predictor whose law never changes, and the agents get
+# thousands of years of daily data. That makes it a test that a method should pass before it meets a
+# real market, and no evidence that it would make money there. [Noise](04_noise.ipynb) makes the
+# test harder, and [Your own problem](08_your_own.ipynb) runs it on your costs and your agent.

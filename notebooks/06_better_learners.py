@@ -1,0 +1,316 @@
+# %% [markdown]
+# # Better learners
+#
+# **The paper's DDPG stops short of the optimum, and far short under noise. What must a learner know
+# to close the gap?**
+#
+# Very little. A learner that is told only how a trade moves its position, and which kinds of term
+# make up its reward, comes within half a per cent of the true optimum on average, with or without
+# noise, and no seed fails. Knowing the cost and the risk as well adds next to nothing. Being handed
+# the right model of the market does help: fitting that model and solving it wins.
+
+# %% tags=["parameters"]
+quick = False
+output = "../report"
+
+# %%
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+
+import portfolio_rl as prl
+from portfolio_rl.chapter import Chapter, say
+from portfolio_rl.comparisons import crossing
+from portfolio_rl.figures.comparison import label, plot_shortfalls, plot_sweep, shortfall
+from portfolio_rl.figures.theme import COLOURS, REFERENCE, use_theme
+from portfolio_rl.learners.kernels import evaluate
+from portfolio_rl.references.action_value import action_value
+from portfolio_rl.simulation import simulate
+from portfolio_rl.statistics import summary
+from portfolio_rl.streams import Stream, draw_paths
+from portfolio_rl.studies import LEARNERS, PAPER_NOISE, PROBLEMS, RANDOM_PROBLEMS
+
+chapter = Chapter(output, quick)
+use_theme()
+
+# %% [markdown]
+# ## What each learner knows
+#
+# An agent sees a predictor $p$ and its position $\pi$. It trades $a$, holds $\pi' = \pi + a$ within
+# any limit, and earns $\pi' r - \text{cost}(|a|) - \text{risk}(\pi')$, where the return $r$ is $p$
+# plus noise. The predictor has autocorrelation $\rho$.
+#
+# | | The form of that reward | The cost and the risk | The market's model | Its data |
+# |---|---|---|---|---|
+# | DDPG | no | no | no | rewards |
+# | Post-decision | yes | no | no | rewards |
+# | Pathwise | yes | yes | no | returns |
+# | Fit, then solve | yes | yes | yes, but for two numbers | returns |
+#
+# All see the predictor and know the position limit, and none is told $\rho$ or the optimum.
+#
+# **Post-decision.** A trade moves the position and not the predictor. So the future depends on a
+# trade only through the state $(p, \pi')$ just after it, and the action value splits:
+#
+# $$Q(p, \pi, a) = b\,p\,\pi' - \text{risk}(\pi') - \text{cost}(|a|) + W(p, \pi').$$
+#
+# The slope $b$, the risk and the cost are regressed on all the rewards seen so far. The two
+# penalties are splines, assumed only to be convex. A critic network learns the slope
+# $\partial W / \partial \pi'$ by temporal differences on the *fitted* reward, so return noise never
+# enters the bootstrap. Post-decision states, and learning their value's slope, are standard in
+# approximate dynamic programming (Powell, 2011).
+#
+# **Pathwise.** The paper proposes this as future work, and Jaisson (arXiv 2112.02944) does it: with
+# the cost and the risk known, profit on recorded data is a differentiable function of the policy.
+# Ours replays its actor over windows of 16 recorded steps, and climbs that gradient. It values the
+# last position of a window at the marginal cost that the actor was willing to pay for it.
+#
+# These two share an actor of the same size as DDPG's. It moves each trade toward the point where
+# one more unit of position is worth what it costs. Its output has a dead zone as wide as the cost's
+# kink calls for, so it can trade exactly nothing. Both find the sizes of their positions and trades
+# from the data, use one set of settings for every problem, and need no barrier at the limit.
+#
+# **Fit, then solve.** What a quant would try first: estimate $\rho$ and the slope of returns on the
+# predictor by least squares, and call `solve`. It is handed the right model, which the others are
+# not.
+#
+# ## The experiment
+#
+# Each learner trains 16 seeds on a million steps of each of the paper's problems, without noise and
+# with the paper's. DDPG follows the paper's recipe, but at these equal data it has 40% of the
+# paper's steps, plus its pre-training. The settings of the others were chosen on other seeds.
+
+# %%
+scores = chapter.scores("learners")
+chapter.figure(
+    plot_shortfalls(scores),
+    "shortfalls",
+    "What every seed gives up, on a log scale. A failed agent sits near 100%, and shortfalls under "
+    "0.01%, which the test paths cannot resolve, are drawn at 0.01%.",
+)
+results = summary(scores, ["learner", "problem", "noise"]).drop(columns="agents")
+chapter.table(
+    results, "learners", "Scores: the mean, its 95% interval and the interquartile mean.", 4
+)
+
+# %%
+better = results.loc[["post_decision", "pathwise"]]
+noisy = better.index.get_level_values("noise") > 0
+chapter.claim(better["mean"] >= np.where(noisy, 0.985, 0.995), "the means reach 98.5% and 99.5%")
+chapter.claim(better["worst"] >= np.where(noisy, 0.96, 0.985), "every seed reaches 96% and 98.5%")
+means = results["mean"].unstack("learner")
+chapter.claim(means["post_decision"] > 0.995, "post-decision is within half a per cent")
+chapter.claim(means["pathwise"] < means["post_decision"] + 0.002, "knowing the costs adds little")
+chapter.claim(means.mean().idxmax() == "fit_then_solve", "the right model wins")
+say(
+    "Over the six settings, the mean scores are "
+    + "; ".join(f"{label(name)} {means[name].mean():.2%}" for name in LEARNERS)
+    + f". The worst of the {better.shape[0] * scores['seed'].nunique()} post-decision and pathwise "
+    f"agents scores {better['worst'].min():.1%}. Fitting and solving wins, and it is "
+    "handed the right model: it estimates two numbers, where the others learn whole functions."
+)
+
+# %% [markdown]
+# ## How fast they learn
+#
+# The curves follow each agent on ten fixed paths as its data grows. Fit, then solve has no curve:
+# it makes one estimate at the end. Ten paths carry a sampling error of their own, common to all
+# agents, so read the last per cent from the table above and not from here.
+
+# %%
+curves = chapter.curves("learners", learner=["ddpg", "post_decision", "pathwise"])
+gap, quiet = shortfall(curves["score"]), curves["noise"] == 0
+rows = {"Shortfall, no noise": gap.where(quiet), "Shortfall, with noise": gap.where(~quiet)}
+log_axes = {"xscale": "log", "yscale": "log", "ylim": (8e-5, 1.2)}
+chapter.figure(
+    plot_sweep(curves, "step", "Steps of data", rows, **log_axes),
+    "learning_curves",
+    "The shortfall from the optimum during training. Dots are seeds and lines their means.",
+)
+early = curves[curves["step"] <= 40_000].sort_values("step", kind="stable")
+early = early.groupby(["learner", "problem", "noise", "seed"])["score"].last().clip(lower=0)
+early = early.groupby(["problem", "noise", "learner"]).mean().unstack()
+chapter.table(
+    early, "early_scores", "The mean score at the last checkpoint within 40,000 steps.", 2
+)
+
+# %% [markdown]
+# ## The policies
+
+# %%
+predictors = np.linspace(-3, 3, 121)
+figure, grid = plt.subplots(3, 4, figsize=(9, 6.2), sharex=True, sharey="row")
+for panels, (name, problem) in zip(grid, PROBLEMS.items(), strict=True):
+    optimal = prl.solve(problem).policy(predictors, 0)
+    for panel, learner in zip(panels, LEARNERS, strict=True):
+        for policy in chapter.run("learners", name, learner, PAPER_NOISE[name]).policies:
+            panel.plot(predictors, policy(predictors, 0), color=COLOURS[learner], lw=0.8, alpha=0.5)
+        panel.plot(predictors, optimal, **REFERENCE)
+        panel.set(ylim=1.25 * optimal[[0, -1]], title=label(learner) * (name == "quadratic_cost"))
+    panels[0].set_ylabel(f"{label(name)}: trade")
+figure.supxlabel("Predictor", size=10)
+chapter.figure(
+    figure,
+    "learner_policies",
+    "Every seed's trade from position 0, after training under noise. The optimum is dashed.",
+)
+gaps = scores[scores["noise"] > 0].pivot_table("diff", "problem", "learner", "median", sort=False)
+chapter.table(
+    gaps, "learner_gaps", "The median agent's mean distance from the optimal position.", 2
+)
+
+# %% [markdown]
+# ## Why DDPG struggles
+#
+# DDPG's actor learns nothing from rewards directly: it climbs the slope of its critic in the trade.
+# So set the critic beside the true action value, which the solver gives for the same discount.
+# Each curve is shifted to be 0 at the optimal trade, since only its shape matters to the actor.
+
+# %%
+problem, trades = prl.LINEAR_COST, np.linspace(-1.5, 1.5, 61)
+recipe = prl.DDPG.from_paper(problem)
+true_value, best_trade = action_value(problem, recipe.discount), prl.solve(problem).policy
+
+
+def critics(noise):
+    """Each of the paper's agents' Q(predictor, position, trade), on the scale of the rewards."""
+    weights = chapter.run("paper", "linear_cost", "ddpg", noise).extras["critic"]
+    return [
+        lambda *x, w=w: recipe.reward_scale * evaluate(w, recipe.width, *np.broadcast_arrays(*x))
+        for w in weights
+    ]
+
+
+def advantage(value, predictor, position, trade):
+    return value(predictor, position, trade) - value(
+        predictor, position, best_trade(predictor, position)
+    )
+
+
+# %%
+figure, grid = plt.subplots(2, 3, figsize=(9, 5), sharex=True, sharey="col")
+for panels, noise in zip(grid, (0, 10), strict=True):
+    for panel, predictor in zip(panels, (0.0, 1.0, 2.0), strict=True):
+        for value in critics(noise):
+            curve = advantage(value, predictor, 0.0, trades)
+            panel.plot(trades, curve, color=COLOURS["ddpg"], lw=0.8, alpha=0.5)
+        panel.plot(trades, advantage(true_value, predictor, 0.0, trades), **REFERENCE)
+        panel.set(title=f"Predictor {predictor:g}, noise {noise}", ylim=(-4, 1.5))
+figure.supylabel("Value, less that of the optimal trade", size=10)
+figure.supxlabel("Trade from position 0", size=10)
+chapter.figure(
+    figure,
+    "critics",
+    "The critics of the paper's 16 linear-cost agents, after all 500 episodes, and the true action "
+    "value (dashed). An actor goes to its critic's peak, wherever that is.",
+)
+
+# %%
+seen = draw_paths(problem.signal, Stream.TEST, 10, 1000)
+held = simulate(problem, best_trade, seen)[:-1]
+best = best_trade(seen, held)
+state, best = (seen[best != 0], held[best != 0]), best[best != 0]  # where the optimum trades
+spread = np.nanstd(true_value(*state, best))
+stakes = -np.nanmean(advantage(true_value, *state, 0.0))
+options = np.linspace(-3, 3, 241)[:, None]
+misses = [
+    np.median(
+        [abs(options[q(*state, options).argmax(axis=0), 0] - best).mean() for q in critics(noise)]
+    )
+    for noise in (0, 10)
+]
+chapter.claim(stakes < spread / 10, "what a trade gains is small beside the value's spread")
+chapter.claim(0.2 * abs(best).mean() < misses[0] < misses[1], "the peak is off, more under noise")
+say(
+    "Without noise the critics have the right shape, kink included. But the true value's top is "
+    "flat, so a small error in slope moves the peak a long way. Where the optimum trades, its mean "
+    f"trade is {abs(best).mean():.2f}, and the median critic's peak misses it by {misses[0]:.2f}, "
+    f"or by {misses[1]:.2f} under noise. Such a trade gains {stakes:.2f} over doing nothing, while "
+    f"the value that the critic must fit varies by {spread:.1f} (one standard deviation) between "
+    "those states. So the critic's loss is mostly about differences that no trade can change. The "
+    "post-decision critic learns the slope, and nothing else."
+)
+
+# %% [markdown]
+# ## How much data they need
+#
+# Under the paper's noise, we train eight seeds afresh on each amount of data from a thousand steps
+# up, so that each learner's schedules fit its budget. DDPG's pre-training comes on top.
+
+# %%
+data = pd.concat([chapter.scores("data"), scores[scores["noise"] > 0]], ignore_index=True)
+rows = {"Shortfall, with noise": shortfall(data["score"].fillna(0))}
+chapter.figure(
+    plot_sweep(data, "steps", "Steps of data", rows, **log_axes),
+    "data_needed",
+    "The final shortfall against the amount of data. Dots are seeds and lines their means.",
+)
+
+
+# %%
+def needed(means, level):
+    """Going down from the most data, where the mean score first falls below the level."""
+    means = means.droplevel([0, 1]).sort_index(ascending=False)
+    steps = crossing(means.index, means, level)
+    if np.isinf(steps):
+        return f"over {means.index[0]:,}" if steps < 0 else f"under {means.index[-1]:,}"
+    return f"{float(f'{steps:.2g}'):,.0f} ({float(f'{steps / 252:.2g}'):,.0f} years)"
+
+
+by_size = summary(data, ["learner", "problem", "steps"])["mean"].groupby(level=[0, 1], sort=False)
+needs = pd.DataFrame({f"for {level:.0%}": by_size.apply(needed, level) for level in (0.9, 0.99)})
+chapter.table(needs, "data_needed", "Steps needed, and the years of daily data that they make.")
+
+# %%
+top = by_size.obj.unstack("steps").sort_index(axis=1)
+chapter.claim(top.loc["ddpg"].max(axis=1) < 0.99, "DDPG never reaches 99%")
+chapter.claim(top.loc[(["post_decision", "pathwise"], "linear_cost"), :10_000] < 0.9, "decades")
+
+# %% [markdown]
+# The amounts are interpolated between those that we ran. They put the whole study in proportion. On
+# the linear cost, the better learners need many decades of daily data to reach 90%, and DDPG does
+# not get there in four thousand years. Only the learner that is handed the right model works on a
+# history of realistic length in all three problems.
+#
+# ## Problems that they were not tuned on
+#
+# With the settings fixed, we drew twelve problems at random: $\rho$ from 0.5 to 0.98, mixed costs,
+# with and without a limit, positions up to 30 times larger or smaller, and noise up to 3. All
+# twelve are here, with four seeds each.
+
+# %%
+described = {
+    name: {
+        "rho": f"{p.signal.rho}",
+        "cost": p.cost,
+        "risk": p.risk,
+        "limit": f"{p.max_position}",
+        "noise": f"{p.noise}",
+    }
+    for name, p in RANDOM_PROBLEMS.items()
+}
+described = (
+    pd.DataFrame(described).T.astype(str).replace(r"(coefficient|exponent)=", "", regex=True)
+)
+chapter.table(described, "random_problems", "The problems. `Power(c, k)` is $c\\,|x|^k$.")
+
+# %%
+unseen = chapter.scores("own", problem=list(RANDOM_PROBLEMS))
+by_problem = summary(unseen, ["problem", "learner"])[["mean", "worst"]].unstack(sort=False)
+by_problem.columns = [f"{learner}, {measure}" for measure, learner in by_problem]
+chapter.table(by_problem, "random_scores", "Their scores.")
+overall = unseen.groupby("learner")["score"].agg(["mean", "min"])
+chapter.claim(overall["mean"] >= 0.97, "both average 97% or more on unseen problems")
+say(
+    f"Post-decision averages {overall['mean']['post_decision']:.1%} and pathwise "
+    f"{overall['mean']['pathwise']:.1%}. The worst agent scores {overall['min'].min():.1%}."
+)
+
+# %% [markdown]
+# ## What this does not show
+#
+# - The market is the one that fit, then solve assumes. With a wrong model it could lose to the
+#   others, and nothing here measures by how much.
+# - The post-decision split needs trades that leave the predictor alone. Lasting price impact breaks
+#   it, and so would a cost that depends on the predictor.
+# - There is one asset and one predictor. Splines and small networks suit two dimensions.
