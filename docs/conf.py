@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from docutils import nodes
+
 project = html_title = "portfolio-rl"
 author = "the portfolio-rl authors"
 html_show_copyright = False
@@ -42,5 +44,14 @@ def add_contents(app, name, source):
             source[0] += f"\n```{{toctree}}\n:hidden:\n:caption: {caption}\n\n{pages}```\n"
 
 
+def fold_code(app, page):
+    """Code waits behind a click, except in the chapter whose code a reader is meant to copy."""
+    if not app.env.docname.endswith("your_own"):
+        for cell in page.findall(nodes.container):
+            if cell.get("nb_element") == "cell_code":
+                cell.attributes.update(hide_mode="input", prompt_show="Code", prompt_hide="Code")
+
+
 def setup(app):
+    app.connect("doctree-read", fold_code)
     app.connect("source-read", add_contents)

@@ -21,6 +21,8 @@ from matplotlib.figure import Figure
 
 from portfolio_rl import studies
 from portfolio_rl.evaluation import score
+from portfolio_rl.figures.comparison import label
+from portfolio_rl.figures.theme import LABELS
 from portfolio_rl.fingerprint import module_digests
 from portfolio_rl.peers import Peer
 from portfolio_rl.problem import LINEAR_COST, Problem
@@ -142,6 +144,7 @@ class Chapter:
         if len(frame) > _LONG_TABLE:
             caption += f" (The first 10 of the {len(frame):,} rows of `tables/{path.name}`.)"
             frame = frame.head(10)
+        frame = self._in_words(frame)
         style: dict[str, Any] = {"index": not numbered, "na_rep": "–"}
         style["float_format"] = f"{{:z.{digits}f}}".format  # z: no sign on a zero
         style["formatters"] = [  # whole numbers, such as noise levels, need no decimals
@@ -157,6 +160,16 @@ class Chapter:
         """Stop the notebook if what its prose says is untrue. Toy runs make no claims."""
         if not self.quick and not (np.size(condition) and np.all(np.asarray(condition))):
             raise AssertionError(f"the results do not support this claim: {words}")
+
+    def _in_words(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """The studies' names as the figures give them, and headings such as 10.0 as 10."""
+        names = {name for e in self._entries for name in (e.problem_name, e.learner_name)}
+        words = {name: label(name) for name in names | set(LABELS)}
+
+        def heading(key: Any) -> Any:
+            return int(key) if isinstance(key, float) and key.is_integer() else words.get(key, key)
+
+        return frame.replace(words).rename(index=heading, columns=heading)
 
     def _runs(self, entries: list[studies.Entry]) -> list[Run]:
         return train_all([entry.job for entry in entries], store=self.store)

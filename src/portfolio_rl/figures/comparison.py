@@ -13,6 +13,7 @@ from portfolio_rl.figures.theme import COLOURS, LABELS, PALETTE, PROBLEM_LABELS,
 from portfolio_rl.statistics import bootstrap_interval, floored
 
 SMALLEST_SHORTFALL = 1e-4  # a log axis has no room for 0, nor for sampling error below it
+_GAP = {"wspace": 0.06}  # keeps the end ticks of neighbouring panels apart
 
 
 def label(name: str) -> str:
@@ -34,7 +35,9 @@ def plot_shortfalls(scores: pd.DataFrame) -> Figure:
     """Every agent's shortfall from the optimum, for each learner, problem and noise."""
     learners = list(scores["learner"].unique())
     problems = scores.groupby("problem", sort=False)
-    figure, panels = plt.subplots(1, len(problems), figsize=(9, 3.6), sharex=True, sharey=True)
+    figure, panels = plt.subplots(
+        1, len(problems), figsize=(9, 3.6), sharex=True, sharey=True, gridspec_kw=_GAP
+    )
     for panel, (problem, agents) in zip(np.ravel(panels), problems, strict=True):
         for (learner, noise), group in agents.groupby(["learner", "noise"]):
             row, colour = learners.index(learner) + (0.2 if noise else -0.2), COLOURS[str(learner)]
@@ -69,7 +72,13 @@ def plot_sweep(
     problems = frame.groupby("problem", sort=False)
     size = (9, 0.9 + 2.2 * len(rows))
     figure, grid = plt.subplots(
-        len(rows), len(problems), figsize=size, sharex=True, sharey="row", squeeze=False
+        len(rows),
+        len(problems),
+        figsize=size,
+        sharex=True,
+        sharey="row",
+        squeeze=False,
+        gridspec_kw=_GAP,
     )
     limits = axes.get("ylim", (-np.inf, np.inf))
     for panels, (y_label, values) in zip(grid, rows.items(), strict=True):
