@@ -5,9 +5,10 @@
 #
 # Chaouki, Hardiman, Schmidt, Sérié and de Lataillade asked this in "Deep Deterministic Portfolio
 # Optimization" (arXiv 2003.06497), and answered: nearly. This report repeats their study at full
-# scale, and its results replicate. Their algorithm, DDPG, leaves a few per cent of the reward
-# behind, and up to three tenths when returns are noisy. That gap is not the price of learning. A
-# learner that knows only the form of its reward closes it, on every seed, with less data.
+# scale, and its results replicate. Their algorithm, deep deterministic policy gradient (DDPG),
+# leaves a few per cent of the reward behind, and up to three tenths when returns are noisy. That
+# gap can be avoided. A learner that is told only the form of its reward, a gain less a cost and a
+# risk, closes it on every seed and with less data.
 
 # %% tags=["parameters"]
 quick = False
@@ -42,10 +43,10 @@ chapter = Chapter(output, quick)
 #
 # $$\pi' r - \text{cost}(a) - \text{risk}(\pi'), \qquad r = p + \sigma\varepsilon.$$
 #
-# The predictor has unit variance and keeps 90% of its value from one step to the next. Trading is
-# costly, so a good trader must weigh today's gain against how long the signal will last. The gain
-# less the cost is the profit and loss, or PnL. The paper has three problems, and runs each without
-# noise and with it:
+# Here $\varepsilon$ is a standard normal shock. The predictor has unit variance and keeps, on
+# average, 90% of its value from one step to the next. Trading is costly, so a good trader must
+# weigh today's gain against how long the signal will last. The gain less the cost is the profit and
+# loss, or PnL. The paper has three problems, and runs each without noise and with it:
 #
 # | Problem | Cost | Risk | Noise $\sigma$ | The best policy |
 # |---|---|---|---|---|
@@ -56,8 +57,10 @@ chapter = Chapter(output, quick)
 # [Quadratic cost](01_quadratic_cost.ipynb), [linear cost](02_linear_cost.ipynb) and
 # [maxpos](03_maxpos.ipynb) each have a chapter, with the paper's figures and tables.
 #
-# An agent's **score** is its reward as a share of [the true optimum's](05_true_optimum.ipynb) on
-# the same test paths. It has **failed** if it scores under 0.5, and then counts as at least 0.
+# An **agent** is the policy that one training run ends with, and runs differ by their random
+# **seed**. Its **score** is its reward as a share of [the true optimum's](05_true_optimum.ipynb) on
+# the same test paths. It has **failed** if it scores under 0.5. In averages a negative score counts
+# as 0, and a *point* is a score of 0.01.
 #
 # ## The headline
 #
@@ -70,7 +73,7 @@ learners = chapter.scores("learners")
 chapter.figure(
     plot_shortfalls(learners),
     "headline",
-    "The reward that each seed gives up, on a log scale that starts at 0.01%.",
+    "The reward that each seed gives up, on a log scale that starts at 0.01%. Left is better.",
 )
 paper = chapter.scores("paper")
 everyone = pd.concat([paper.assign(learner="DDPG, 2.5M steps"), learners], ignore_index=True)
@@ -78,7 +81,7 @@ means = summary(everyone, ["problem", "noise", "learner"])["mean"].unstack(sort=
 chapter.table(
     100 * means.rename(columns=LABELS),
     "headline",
-    "Mean scores, in per cent, with DDPG at the paper's budget too.",
+    "Mean scores, in per cent. The first column gives DDPG the paper's 2.5 million steps.",
     1,
 )
 chapter.claim(means["post_decision"] > 0.995, "post-decision closes the gap")
@@ -88,7 +91,9 @@ chapter.claim(0.69 < means["DDPG, 2.5M steps"].min() < 0.75, "DDPG leaves up to 
 # ## The replication
 #
 # We train the paper's DDPG as it did: 16 seeds for 500 episodes of 5,000 steps, in each of the six
-# settings. The paper measures against reference strategies of its own, so this section does too.
+# settings. The paper measures against **references** of its own, simple rules that come within a
+# fraction of a per cent of the optimum, so this section does too. Numbered figures, tables and
+# equations carry the paper's numbers.
 
 # %%
 shares = training_shares(chapter.curves("paper"))
@@ -102,12 +107,15 @@ beside = beside_published(paper).xs("all", level="counted")
 chapter.table(
     beside.drop(columns=["agents", "clear"], errors="ignore"),
     "replication",
-    "Our mean reward and its 95% interval, beside the paper's, as shares of its reference.",
+    "Our rewards beside the paper's, as shares of its reference. `low` to `high` is a 95% interval "
+    "for our mean. The target is a mean no lower than the paper's worst agent.",
 )
 chapter.claim(beside["target"] == "met", "the results replicate")
 say(
     f"In {(beside['target'] == 'met').sum()} of the 6 settings our mean lies within the paper's "
-    f"range from worst to best agent, or above it. It is under the paper's *mean* in "
+    "range from worst to best agent, or above it. That is a lenient test, and in "
+    f"{(~beside['clear']).sum()} of them the margin is within sampling error. "
+    "Our mean is under the paper's *mean* in "
     f"{(beside['mean'] < beside['paper mean']).sum()}, by up to "
     f"{100 * (beside['paper mean'] - beside['mean']).max():.0f} points. Under maxpos the paper's "
     "figures leave out agents that diverged, and ours leave out none."
@@ -178,7 +186,8 @@ judge(
     "The test is that it has the lowest mean score, without noise and with it. The lowest is that "
     f"of {listed(table['mean'][rank == 1], '({:.0%})').replace(';', ' and of')}. Of the "
     f"{table['agents']['maxpos'].sum()} maxpos agents, {table['failures']['maxpos'].sum()} fail, "
-    f"and the worst scores {table['worst']['maxpos'].min():.0%}. Its noise is the mildest.",
+    f"and the worst scores {table['worst']['maxpos'].min():.0%}. "
+    "But its noise is the mildest, and it alone needs the barrier described below.",
 )
 
 # %%
@@ -219,8 +228,11 @@ chapter.table(pd.DataFrame(verdicts)[["claim", "verdict"]], "verdicts", "The ver
 # %% [markdown]
 # ## Which tricks matter
 #
-# [The ablations](07_ablations.ipynb) change one thing at a time, on the same seeds. Each verdict is
-# on the variant, against the learner as it stands, in each setting where the change applies.
+# [The ablations](07_ablations.ipynb) change one thing at a time, on the same seeds and a million
+# steps. The paper credits two tricks: *prioritised replay*, which learns more often from surprising
+# steps, and a *barrier*, which penalises asking to pass the position limit. We also vary how DDPG
+# explores, try its successor TD3, and take the post-decision learner apart. Each verdict is on the
+# variant, against the unchanged learner, in each setting where the change applies.
 
 # %%
 ablations = chapter.scores("ablation")
@@ -239,8 +251,9 @@ chapter.claim(changes["DDPG"]["verdict"] != "better", "no change to DDPG helps d
 chapter.claim(tricks.iloc[:, 0]["DDPG"].idxmin() == "no_barrier", "the barrier matters most")
 
 # %% [markdown]
-# None of these changes makes DDPG detectably better, so the authors chose well. Of their two tricks
-# the barrier is essential, and the evidence for prioritised replay is thin.
+# None of these changes makes DDPG detectably better, though under noise the intervals are wide
+# enough to hide a large gain. Of the paper's two tricks the barrier is essential, and the evidence
+# for prioritised replay is thin.
 #
 # ## Where we differ from the paper
 #
@@ -257,7 +270,8 @@ chapter.claim(tricks.iloc[:, 0]["DDPG"].idxmin() == "no_barrier", "the barrier m
 #   the end of the task. Our predictor runs on across episodes, and pre-training is one episode.
 # - **A prioritised batch** takes one draw from each equal slice of the total priority, where the
 #   code draws independently. The probabilities are the same.
-# - **Failed agents** stay in every figure and mean, and the best agent is picked on separate paths.
+# - **Failed agents** stay in every mean and every figure of scores, and the best agent is picked on
+#   separate paths.
 # - **Scores** use the true optimum and millions of test steps. Only Tables 1 to 3 keep the paper's
 #   ten paths, whose sampling error is as large as the gaps that they measure.
 #

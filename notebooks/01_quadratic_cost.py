@@ -4,9 +4,9 @@
 # **Can an agent that sees only its rewards learn the best way to trade, when we know the answer?**
 #
 # Nearly. With a quadratic cost the best policy has a formula, and DDPG, the paper's learner, comes
-# within a few percent of its reward. With realistic noise in the returns it gives up about a fifth,
-# and the result depends heavily on the seed. This chapter also introduces the model and the learner
-# that the next two use.
+# within a few per cent of its reward. With the paper's noise in the returns it gives up about a
+# fifth, and the result depends heavily on the seed. This chapter also introduces the model and the
+# learner that the next two use.
 
 # %% tags=["parameters"]
 quick = False

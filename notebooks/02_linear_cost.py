@@ -173,10 +173,12 @@ ours = ours.reindex([(noise, round(episodes, -2)) for noise, episodes in publish
 means = theirs.groupby(["noise", "episodes"])["score"].mean().to_numpy()
 chapter.claim(ours["min"].lt(means) & ours["max"].gt(means), "their means lie among our seeds")
 chapter.claim((ours["mean"] - means)[0].between(0, 0.1), "without noise we are a little ahead")
+chapter.claim((ours["mean"] - means)[10].iloc[-1] < 0, "with noise we end behind")
 
 # %% [markdown]
-# Their means lie within the range of our seeds at 100 and 200 episodes, and without noise ours is a
-# little ahead. So slow progress belongs to the recipe. Three seeds cannot show more than that.
+# Their means lie within the range of our seeds at 100 and 200 episodes. Without noise ours is a
+# little ahead, and with noise it ends behind. So slow progress seems to belong to the recipe. Three
+# seeds cannot show more than that.
 #
 # ## What this does not show
 #

@@ -3,7 +3,7 @@
 #
 # **Can DDPG learn a policy that jumps from one limit to the other?**
 #
-# Yes, given a penalty for asking to go past the limit. A typical agent comes within a few percent
+# Yes, given a penalty for asking to go past the limit. A typical agent comes within a few per cent
 # of the optimum, with noise or without, by learning a steep ramp in place of the jump. The paper
 # found this problem the hardest, and lost half or more of its agents under noise. We lose far
 # fewer.
@@ -178,7 +178,8 @@ for (noise, counted), row in beside.iterrows():
 # ## What this does not show
 #
 # - That the recipe is safe. Sixteen seeds cannot rule out a failure rate of one in six. In trials
-#   on other seeds, apart from this report, about one agent in eight stuck at one limit.
+#   on other seeds, apart from this report, about one agent in eight stuck at one limit. Some also
+#   fail in [the noise study](04_noise.ipynb).
 # - That the barrier is needed. [The ablations](07_ablations.ipynb) test that.
 # - That a limit makes learning robust to noise. The noise is smaller here than in the other two
 #   problems, and [the noise study](04_noise.ipynb) compares them at equal levels.

@@ -67,9 +67,9 @@ say(
 #
 # At each of five levels we train 16 seeds of four learners, each on a million steps. One is the
 # paper's DDPG, here with 40% of the paper's data. The other three know more, and
-# [Better learners](06_better_learners.ipynb) describes them. A seed meets the same predictors and
-# the same shocks $\varepsilon$ under every learner. An agent has failed if it scores under 0.5, and
-# enters averages with a score of at least 0.
+# [Better learners](06_better_learners.ipynb) describes them. Maxpos has the paper's $\sigma = 4$ in
+# place of 3. A seed meets the same predictors and the same shocks $\varepsilon$ under every
+# learner. An agent has failed if it scores under 0.5, and in averages a negative score counts as 0.
 
 # %%
 scores = chapter.scores("noise")
@@ -78,7 +78,8 @@ shares = {"Score": floored(scores), "Share of agents that fail": scores["failed"
 chapter.figure(
     plot_sweep(scores, "noise", "Return noise σ", shares, ylim=(-0.03, 1.03), **noise_axis),
     "noise_sweep",
-    "Score and failures against noise. Dots are seeds, lines their means and bands 95% intervals.",
+    "Score and failures against noise. Dots are seeds, lines their means and bands 95% intervals. "
+    "The three better learners lie on top of one another.",
 )
 
 # %%
@@ -89,7 +90,12 @@ chapter.figure(
     "The same scores as what is given up, on a log scale, where the better learners part company.",
 )
 results = summary(scores, ["problem", "learner", "noise"])
-chapter.table(results.drop(columns="agents"), "noise_sweep", "The numbers behind the figure.")
+columns = results[["mean", "failures"]].unstack("noise").sort_index(axis=1)
+columns = columns.reindex(results.index.droplevel("noise").unique())
+chapter.table(columns["mean"], "noise_sweep", "The mean score at each level of noise.")
+chapter.table(
+    columns["failures"].xs("ddpg", level="learner"), "noise_failures", "DDPG's failures.", 0
+)
 
 
 # %%
@@ -107,6 +113,8 @@ ddpg, others = results.xs("ddpg", level="learner"), results.drop("ddpg", level="
 by_noise = ddpg["mean"].unstack("noise").drop("maxpos")
 chapter.claim(by_noise[3] < by_noise[0] - 0.05, "DDPG is losing ground at a correlation of 0.3")
 chapter.claim(ddpg["failures"].xs(30, level="noise") >= 4, "many of its agents fail at 0.03")
+longer = summary(chapter.scores("paper", noise=10), "problem")["mean"]
+chapter.claim(longer - by_noise[10] > 0, "with the paper's steps DDPG does better at σ = 10")
 chapter.claim(others["mean"] > 0.95, "the others keep over 95%")
 chapter.claim(others["failures"] == 0, "and never fail")
 chapter.claim(ddpg["mean"]["maxpos", 10] > by_noise[10], "maxpos suffers least at equal noise")
@@ -124,7 +132,8 @@ say(
 # A score says how much is lost, not how. Three measures describe what an agent does, each as a
 # multiple of the optimum's: the width of its no-trade band, its turnover (the mean size of a trade)
 # and the mean size of its position. Failed agents are left out here, since they have no policy to
-# speak of. The quadratic cost has no band.
+# speak of. The quadratic cost has no band. On the linear cost at $\sigma = 30$, no DDPG agent is
+# left.
 
 # %%
 kept = []
@@ -160,20 +169,23 @@ chapter.claim(
     bent.loc[("ddpg", "quadratic_cost"), "turnover"] > 1.1, "DDPG overtrades at any noise"
 )
 chapter.claim(bent.loc[("ddpg", "linear_cost", 10), "turnover"] > 1.15, "noise makes it overtrade")
+chapter.claim(ddpg["failures"]["linear_cost", 30] == 16, "no DDPG agent is left there")
 chapter.claim(bent.loc[("ddpg", "maxpos", 30), "band"] < 0.8, "its maxpos zone narrows")
 chapter.claim(abs(bent.loc["post_decision"] - 1).max() < 0.1, "post-decision stays within a tenth")
 
 # %% [markdown]
-# DDPG trades too much. On the quadratic cost it does so at every level, and on the linear cost
-# noise makes it worse. Under maxpos its no-trade zone narrows at the highest noise. But the main
-# effect is scatter: seeds err in both directions, so the medians look better than any one agent
-# does. The median post-decision agent stays within a tenth of the optimum on all three measures.
+# Where there is a risk term, DDPG tends to trade too much: on the quadratic cost at every level,
+# and on the linear cost most of all at $\sigma = 10$. Under maxpos its no-trade zone narrows at the
+# highest noise. But the main effect is scatter: seeds err in both directions, so a median near 1
+# can hide agents that are far from it. The median post-decision agent stays within a tenth of the
+# optimum on all three measures.
 
 # %% [markdown]
 # ## What this does not show
 #
-# - Every learner has a million steps, some 4,000 years of daily data. With less, all of them give
-#   way sooner; [Better learners](06_better_learners.ipynb) measures that.
+# - Every learner has a million steps, some 4,000 years of daily data. With less, the better
+#   learners give way sooner, as [their chapter](06_better_learners.ipynb) measures. With the
+#   paper's 2.5 million, DDPG does better at $\sigma = 10$ than it does here.
 # - DDPG keeps the paper's settings at every level. Settings tuned for noise, such as larger batches
 #   or lower learning rates, might do better.
 # - The noise is Gaussian and of constant size, and the predictor itself is seen without error.

@@ -4,7 +4,7 @@
 # **How much can the best possible policy earn, and how close are the paper's references to it?**
 #
 # We compute the optimum by dynamic programming, to within 0.05%. The references that the authors'
-# code uses are excellent policies, each within a fraction of a percent of it. Two cautions follow.
+# code uses are excellent policies, each within a fraction of a per cent of it. Two cautions follow.
 # The rewards that the paper prints for them are higher than any policy can earn in the long run,
 # for harmless reasons. And the band of its eq. 15, taken as printed, gives up a quarter of the
 # reward. Every score in this report is therefore a share of the true optimum, on common paths.
@@ -183,15 +183,15 @@ say(
 # %% [markdown]
 # ## How the no-trade zone moves with cost and memory
 #
-# In continuous time and for a small cost $\Gamma$, both problems with a linear cost follow one
-# law. With $\sigma^2 = 1 - \rho^2$ the variance of the predictor's step, the threshold $q$ and the
-# band's half-width $b$ at $p = 0$ are
+# In continuous time and for a small cost $\Gamma$, both problems with a linear cost follow one law.
+# With $s^2 = 1 - \rho^2$ the variance of the predictor's step, the threshold $q$ and the band's
+# half-width $b$ at $p = 0$ are
 #
-# $$q = \left(\tfrac{3}{2}\,\Gamma\sigma^2\right)^{1/3}, \qquad b = \frac{q}{2\lambda}.$$
+# $$q = \left(\tfrac{3}{2}\,\Gamma s^2\right)^{1/3}, \qquad b = \frac{q}{2\lambda}.$$
 #
-# To see why, note that inside the zone $m$ solves $\tfrac12\sigma^2 m'' = -p$, and meets $\Gamma$
-# with zero slope at $q$. That needs the predictor to cross the zone in many steps
-# ($\sigma \ll q$), and not to revert much on the way ($q \ll 1$). Both need $\rho$ near 1.
+# To see why, note that inside the zone $m$ solves $\tfrac12 s^2 m'' = -p$, and meets $\Gamma$ with
+# zero slope at $q$. That needs the predictor to cross the zone in many steps ($s \ll q$), and not
+# to revert much on the way ($q \ll 1$). Both need $\rho$ near 1.
 
 # %%
 costs = [1, 4] if quick else 2.0 ** np.arange(-4, 5)
@@ -227,7 +227,7 @@ chapter.figure(
     figure,
     "cube_root_law",
     "The true zones (points) and the cube-root law (dashed). They come together as ρ nears 1. At "
-    "small costs the true zone is narrower, and grows almost in proportion to the cost.",
+    "small costs the true zone is narrower, and at ρ = 0.9 grows almost in proportion to cost.",
 )
 chapter.table(zones.astype({"rho": str, "cost": str}), "cube_root_law", "The points above.", 2)
 
@@ -236,7 +236,7 @@ logs = np.log(zones.set_index(["rho", "cost"])[["half-width", "threshold"]])
 powers = (logs.groupby("rho").diff() / np.log(costs[1] / costs[0])).dropna()
 cheap, dear = powers.groupby("rho").first(), powers.groupby("rho").last()
 powers = pd.concat({"smallest costs": cheap, "largest costs": dear}, axis=1).rename(index=str)
-chapter.table(powers, "cube_root_powers", "The local power of Γ. The law says 0.33.", 2)
+chapter.table(powers, "cube_root_powers", "The slopes of those curves. The law says 0.33.", 2)
 paper = zones.query("rho == 0.9 and cost == 4").iloc[0]
 chapter.claim(abs(dear.iloc[-1] - 1 / 3) < 0.06, "the law's power holds at ρ = 0.999")
 chapter.claim(cheap.iloc[0] > 0.8, "at ρ = 0.9 a small zone grows almost in proportion to cost")

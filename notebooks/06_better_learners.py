@@ -45,30 +45,32 @@ use_theme()
 # | DDPG | no | no | no | rewards |
 # | Post-decision | yes | no | no | rewards |
 # | Pathwise | yes | yes | no | returns |
-# | Fit, then solve | yes | yes | yes, but for two numbers | returns |
+# | Fit, then solve | yes | yes | yes, except two numbers | returns |
 #
 # All see the predictor and know the position limit, and none is told $\rho$ or the optimum.
 #
 # **Post-decision.** A trade moves the position and not the predictor. So the future depends on a
-# trade only through the state $(p, \pi')$ just after it, and the action value splits:
+# trade only through the state $(p, \pi')$ just after it, and the *action value* $Q$, the worth of a
+# trade with all that follows it, splits:
 #
-# $$Q(p, \pi, a) = b\,p\,\pi' - \text{risk}(\pi') - \text{cost}(|a|) + W(p, \pi').$$
+# $$Q(p, \pi, a) = \beta\,p\,\pi' - \text{risk}(\pi') - \text{cost}(|a|) + W(p, \pi').$$
 #
-# The slope $b$, the risk and the cost are regressed on all the rewards seen so far. The two
-# penalties are splines, assumed only to be convex. A critic network learns the slope
-# $\partial W / \partial \pi'$ by temporal differences on the *fitted* reward, so return noise never
-# enters the bootstrap. Post-decision states, and learning their value's slope, are standard in
-# approximate dynamic programming (Powell, 2011).
+# $W$ is the worth of the future. The slope $\beta$, the risk and the cost are regressed on all the
+# rewards seen so far. The two penalties are splines, assumed only to be convex. A critic network
+# learns the slope $\partial W / \partial \pi'$ from the *fitted* reward and its own estimate one
+# step later, so it never sees the return noise directly. Post-decision states, and learning their
+# value's slope, are standard in approximate dynamic programming (Powell, 2011).
 #
 # **Pathwise.** The paper proposes this as future work, and Jaisson (arXiv 2112.02944) does it: with
 # the cost and the risk known, profit on recorded data is a differentiable function of the policy.
 # Ours replays its actor over windows of 16 recorded steps, and climbs that gradient. It values the
 # last position of a window at the marginal cost that the actor was willing to pay for it.
 #
-# These two share an actor of the same size as DDPG's. It moves each trade toward the point where
-# one more unit of position is worth what it costs. Its output has a dead zone as wide as the cost's
-# kink calls for, so it can trade exactly nothing. Both find the sizes of their positions and trades
-# from the data, use one set of settings for every problem, and need no barrier at the limit.
+# These two share an *actor*, the network that chooses trades, of the same size as
+# [DDPG's](01_quadratic_cost.ipynb). It moves each trade toward the point where one more unit of
+# position is worth what it costs. Its output has a dead zone as wide as the cost's kink calls for,
+# so it can trade exactly nothing. Both find the sizes of their positions and trades from the data,
+# use one set of settings for every problem, and need no barrier at the limit.
 #
 # **Fit, then solve.** What a quant would try first: estimate $\rho$ and the slope of returns on the
 # predictor by least squares, and call `solve`. It is handed the right model, which the others are
@@ -85,12 +87,15 @@ scores = chapter.scores("learners")
 chapter.figure(
     plot_shortfalls(scores),
     "shortfalls",
-    "What every seed gives up, on a log scale. A failed agent sits near 100%, and shortfalls under "
+    "What every seed gives up, on a log scale. A failed agent gives up over half. Shortfalls under "
     "0.01%, which the test paths cannot resolve, are drawn at 0.01%.",
 )
 results = summary(scores, ["learner", "problem", "noise"]).drop(columns="agents")
 chapter.table(
-    results, "learners", "Scores: the mean, its 95% interval and the interquartile mean.", 4
+    results,
+    "learners",
+    "Scores. `low` to `high` is the mean's 95% interval, and `iqm` the interquartile mean.",
+    4,
 )
 
 # %%
@@ -130,8 +135,16 @@ chapter.figure(
 early = curves[curves["step"] <= 40_000].sort_values("step", kind="stable")
 early = early.groupby(["learner", "problem", "noise", "seed"])["score"].last().clip(lower=0)
 early = early.groupby(["problem", "noise", "learner"]).mean().unstack()
+early = early.loc[list(PROBLEMS), ["ddpg", "post_decision", "pathwise"]]
 chapter.table(
     early, "early_scores", "The mean score at the last checkpoint within 40,000 steps.", 2
+)
+dip = early["ddpg"]["quadratic_cost", 10], means["ddpg"]["quadratic_cost", 10]
+chapter.claim(dip[0] > dip[1] + 0.1, "DDPG gets worse on the noisy quadratic cost")
+say(
+    "DDPG does not always improve. On the quadratic cost with noise it falls from "
+    f"{dip[0]:.0%} here to {dip[1]:.0%} at a million steps, and recovers only later in the paper's "
+    "longer run ([Figure 2](00_overview.ipynb)). So equal data catches it near its worst there."
 )
 
 # %% [markdown]
@@ -202,7 +215,8 @@ chapter.figure(
     figure,
     "critics",
     "The critics of the paper's 16 linear-cost agents, after all 500 episodes, and the true action "
-    "value (dashed). An actor goes to its critic's peak, wherever that is.",
+    "value (dashed). An actor goes to its critic's peak, wherever that is. Under noise "
+    "at predictor 2, many peak at far too small a trade.",
 )
 
 # %%
@@ -227,7 +241,7 @@ say(
     f"trade is {abs(best).mean():.2f}, and the median critic's peak misses it by {misses[0]:.2f}, "
     f"or by {misses[1]:.2f} under noise. Such a trade gains {stakes:.2f} over doing nothing, while "
     f"the value that the critic must fit varies by {spread:.1f} (one standard deviation) between "
-    "those states. So the critic's loss is mostly about differences that no trade can change. The "
+    "those states. So the critic mostly fits differences that no trade can change. The "
     "post-decision critic learns the slope, and nothing else."
 )
 
@@ -269,14 +283,14 @@ chapter.claim(top.loc[(["post_decision", "pathwise"], "linear_cost"), :10_000] <
 # %% [markdown]
 # The amounts are interpolated between those that we ran. They put the whole study in proportion. On
 # the linear cost, the better learners need many decades of daily data to reach 90%, and DDPG does
-# not get there in four thousand years. Only the learner that is handed the right model works on a
-# history of realistic length in all three problems.
+# not get there in four thousand years. Only the learner that is handed the right model reaches 90%
+# on a history of realistic length in all three problems.
 #
 # ## Problems that they were not tuned on
 #
 # With the settings fixed, we drew twelve problems at random: $\rho$ from 0.5 to 0.98, mixed costs,
-# with and without a limit, positions up to 30 times larger or smaller, and noise up to 3. All
-# twelve are here, with four seeds each.
+# with and without a limit, positions up to 30 times larger or smaller, and noise up to 3, which is
+# milder than the paper's. All twelve are here, with four seeds each.
 
 # %%
 described = {
@@ -297,7 +311,7 @@ chapter.table(described, "random_problems", "The problems. `Power(c, k)` is $c\\
 # %%
 unseen = chapter.scores("own", problem=list(RANDOM_PROBLEMS))
 by_problem = summary(unseen, ["problem", "learner"])[["mean", "worst"]].unstack(sort=False)
-by_problem.columns = [f"{learner}, {measure}" for measure, learner in by_problem]
+by_problem.columns = [f"{label(learner)}, {measure}" for measure, learner in by_problem]
 chapter.table(by_problem, "random_scores", "Their scores.")
 overall = unseen.groupby("learner")["score"].agg(["mean", "min"])
 chapter.claim(overall["mean"] >= 0.97, "both average 97% or more on unseen problems")

@@ -4,11 +4,12 @@
 # **The paper credits prioritised replay and a tanh barrier. Do they help? And which part of the
 # post-decision learner earns its gain?**
 #
-# The barrier matters most: without one, more than half of the maxpos agents diverge, as the paper
-# says. But the two penalties that it reports as failures work too, a little less well. Prioritised
-# replay has a detectable effect in one setting of six. Neither another kind of exploration nor TD3
-# closes the gap to the optimum. The post-decision learner needs its critic and a reward model with
-# a kink, and much of its gain under noise comes from fitting that model to all the data.
+# The barrier matters most: without one, more than half of the maxpos agents diverge, much as the
+# paper says. But the two penalties that it reports as failures work too, though they score about
+# ten points lower. Prioritised replay has a detectable effect in one setting of six. Neither
+# another kind of exploration nor TD3, DDPG's successor, closes the gap to the optimum. The
+# post-decision learner needs its critic and a reward model with a kink, and part of its gain under
+# noise comes from fitting that model to all the data.
 
 # %% tags=["parameters"]
 quick = False
@@ -30,7 +31,8 @@ scores = chapter.scores("ablation")
 # The baseline is the paper's DDPG, which [Quadratic cost](01_quadratic_cost.ipynb) explains, on its
 # three problems with and without noise. Each variant changes one thing. Both train on the same 16
 # seeds for a million steps, which is 40% of the paper's budget, and are scored on the same paths as
-# a share of the true optimum. An agent under 0.5 has failed, and counts as at least 0.
+# a share of the true optimum. An agent under 0.5 has failed, and a negative score counts as 0. A
+# *point* is a score of 0.01.
 #
 # We take the difference seed by seed, and give its mean with a 95% bootstrap interval. The verdict
 # is *better* or *worse* if the interval leaves out zero, and *no detectable effect* otherwise. That
@@ -45,7 +47,8 @@ scores = chapter.scores("ablation")
 def compare(name, variants, caption, baseline="ddpg", **axes):
     table = differences(scores, baseline, variants)
     chapter.figure(plot_differences(table, **axes), f"ablation_{name}", caption)
-    chapter.table(table, f"ablation_{name}", "Mean scores, and their difference, in per cent.", 1)
+    words = "Mean scores before and after the change, in per cent, with the difference's interval."
+    chapter.table(table, f"ablation_{name}", words, 1)
     lines = [
         f"- {label(v)}: {tally(rows['verdict'])}."
         for v, rows in table.groupby("variant", sort=False)
@@ -63,7 +66,9 @@ def compare(name, variants, caption, baseline="ddpg", **axes):
 
 # %%
 replay = compare(
-    "replay", ["uniform_replay"], "Uniform replay, less the paper's prioritised replay."
+    "replay",
+    ["uniform_replay"],
+    "Uniform minus prioritised replay. Left of zero favours priorities.",
 )
 chapter.claim(replay["verdict"] != "better", "uniform replay is nowhere detectably better")
 chapter.claim((replay["verdict"] == "worse").sum() == 1, "it is worse in one setting")
@@ -89,23 +94,27 @@ chapter.claim(replay.query("problem == 'maxpos'")["failures"] != "0 → 0", "max
 # overshoot $e = \max(0, |\pi + a| - 2)$: they are 20 if $e > 0$, and $\min(20, \exp(5e) - 1)$.
 
 # %%
-barrier = compare("barrier", BARRIER_VARIANTS, "Each other barrier, less the paper's tanh barrier.")
+barrier = compare(
+    "barrier",
+    BARRIER_VARIANTS,
+    "Each variant minus the paper's tanh barrier. Having none costs by far the most.",
+)
 walls = scores[
     (scores["problem"] == "maxpos") & scores["learner"].isin(["ddpg", *BARRIER_VARIANTS])
 ]
 failures = summary(walls, ["learner", "noise"])[["agents", "failures", "iqm"]]
-failures = failures.rename(index={"ddpg": "tanh_barrier"})
-chapter.table(failures, "barrier_failures", "Failures, and the interquartile mean score.")
+failures = failures.rename(index={"ddpg": "Tanh barrier"})
+chapter.table(failures, "barrier_failures", "Failures, and the interquartile mean score (`iqm`).")
 lost = failures["failures"]
 chapter.claim(lost["no_barrier"] > 8, "more than half diverge without a barrier")
-chapter.claim(lost["tanh_barrier"] == 0, "none does with the paper's")
+chapter.claim(lost["Tanh barrier"] == 0, "none does with the paper's")
 others = barrier.drop("no_barrier")
 chapter.claim(lost[["constant_barrier", "exponential_barrier"]] <= 2, "the other two mostly work")
 chapter.claim(others["verdict"] == "worse", "but score less")
 say(
     "**That half of the agents diverge without a barrier holds.** Without noise "
     f"{lost['no_barrier', 0]} of {failures['agents'].max()} fail, and with the tanh barrier "
-    f"{lost['tanh_barrier', 0]} do. **That the other two penalties fail does not hold.** In fair "
+    f"{lost['Tanh barrier', 0]} do. **That the other two penalties fail does not hold.** In fair "
     f"forms they stop nearly all divergence, and score {others['after'].min():.0f}% to "
     f"{others['after'].max():.0f}%. The tanh barrier is still the best of the three, by about "
     f"{-others['difference'].mean():.0f} points."
@@ -114,15 +123,19 @@ say(
 # %% [markdown]
 # ## Exploration
 #
-# The paper adds autoregressive noise to each trade, though for the linear cost its code makes that
-# noise independent from step to step. We swap the two, keeping the noise's long-run size and its
-# fading. The paper also suggests noise on the actor's weights (Plappert et al., 2018). Ours is
-# redrawn at each update and sized to move trades by as much; unlike the action noise, it is not
-# confined to the position limit.
+# To explore, the paper adds autoregressive (AR) noise to each trade, quite apart from any noise in
+# returns. For the linear cost its code makes that noise independent from step to step. We swap the
+# two, keeping the noise's long-run size and its fading. The paper also suggests *parameter noise*,
+# on the actor's weights (Plappert et al., 2018). Ours is redrawn at each update and sized to move
+# trades by as much; unlike the action noise, it is not confined to the position limit.
 
 # %%
 kinds = ["independent_noise", "ar_noise", "parameter_noise"]
-exploration = compare("exploration", kinds, "Each other way to explore, less the paper's.")
+exploration = compare(
+    "exploration",
+    kinds,
+    "Each way to explore, minus the paper's. Empty rows are where the paper uses it.",
+)
 chapter.claim(exploration["verdict"] != "better", "no other exploration is detectably better")
 chapter.claim(
     exploration.query("problem == 'linear_cost' and noise > 0")["verdict"] == "worse",
@@ -130,19 +143,19 @@ chapter.claim(
 )
 
 # %% [markdown]
-# No alternative beats the authors' choice in any setting. On the linear cost with noise, both lose
-# heavily, which supports their switch to independent noise there. Parameter noise, at least in this
-# form, does not bring the gain that the paper hopes for.
+# No alternative detectably beats the authors' choice in any setting. On the linear cost with noisy
+# returns, both alternatives lose heavily, which supports their switch to independent noise there.
+# Parameter noise, at least in this form, does not bring the gain that the paper hopes for.
 
 # %% [markdown]
 # ## TD3
 #
-# TD3 (Fujimoto et al., 2018) is DDPG's usual successor. It bootstraps from the lower of two
+# TD3 (Fujimoto et al., 2018) is DDPG's usual successor. It takes future value from the lower of two
 # critics, blurs the target's trade with noise of size 0.2, and updates the actor at every second
 # step. The variant makes all three changes.
 
 # %%
-td3 = compare("td3", ["td3"], "TD3, less the paper's DDPG.")
+td3 = compare("td3", ["td3"], "TD3 minus the paper's DDPG. No gain has an interval clear of zero.")
 chapter.claim(td3["verdict"] != "better", "TD3 is nowhere detectably better")
 chapter.claim(td3.query("problem == 'maxpos'")["verdict"] == "worse", "it is worse under maxpos")
 chapter.claim(td3["after"] < 95, "it stays more than five points short")
@@ -169,7 +182,7 @@ chapter.claim(td3["after"] < 95, "it stays more than five points short")
 parts = compare(
     "post_decision",
     POST_DECISION_VARIANTS,
-    "Each variant, less the whole learner. The axis is linear near 0 and logarithmic beyond.",
+    "Each variant minus the whole learner. The axis is linear near 0 and logarithmic beyond.",
     baseline="post_decision",
     xscale="symlog",
     xticks=[-100, -10, -1, 0],
@@ -189,14 +202,18 @@ chapter.claim(
 )
 chapter.claim(loss.loc["no_dead_zone"].drop("maxpos") < 0.1, "and only there")
 chapter.claim(loss.loc["no_noise_weights"] < 0.5, "the weights are worth under half a point")
+chapter.claim(loss.loc["no_kink"] > -0.1, "dropping the kink gains under a tenth of a point")
+lead = differences(scores, "ddpg", ["short_memory"]).query("noise == 10")["difference"]
+chapter.claim(lead > 20, "with a short memory it still beats DDPG by over 20 points")
 
 # %% [markdown]
 # Without its critic the learner is short-sighted, and never pays a spread that takes several steps
 # to earn back. Under a linear cost it also needs the reward model's **kink**, which is worth over
-# 20 points. But DDPG has a critic too, and learns the kink. What it lacks is **pooling all the
-# rewards** in one regression, which is worth over 10 points under the heavier noise, and nothing
-# without noise. The dead zone matters only under maxpos, and the noise weights add under half a
-# point.
+# 20 points. (Its one *better* verdict, on the quadratic cost, is under a tenth of a point.) But
+# DDPG has a critic too, and learns the kink. It does not **pool all the rewards** in one
+# regression, which is worth over 10 points at $\sigma = 10$, and nothing without noise. That is
+# only part of the gap: with a short memory, post-decision still beats DDPG there by over 20 points.
+# The dead zone matters only under maxpos, and the noise weights add under half a point.
 #
 # No variant here explains why post-decision beats DDPG on the quadratic cost without noise. That is
 # left to the split of the action value itself, which cannot be switched off.
@@ -218,6 +235,6 @@ say(
 #
 # - Each variant keeps the rest of the paper's settings, which were tuned for the paper's choices.
 #   A variant that loses here might win once tuned.
-# - At a million steps DDPG is still improving on the linear cost, so a difference there may be one
-#   of speed and not of where training ends.
+# - At a million steps DDPG is still improving on the linear and the quadratic cost, so a difference
+#   there may be one of speed and not of where training ends.
 # - Changes are tried one at a time, so nothing is said about how they combine.

@@ -3,10 +3,11 @@
 #
 # **What is the best way to trade my signal at my costs, and how much does my present rule lose?**
 #
-# Describe the signal and the costs in the second cell, and run the notebook. It turns them into a
-# `Problem`, solves it, and gives the optimal policy back in your units. It then trains an agent
-# that is told neither the costs nor the signal's memory, scores a hand-written rule, and shows
-# where that rule loses. The example pays a spread and 3/2-power impact, within a position limit.
+# Describe the signal and the costs in the cell of parameters below, and run the notebook. It turns
+# them into a `Problem`, solves it, and gives the optimal policy back in your units. It then trains
+# an agent that is told neither the costs nor the signal's memory, scores a hand-written rule, and
+# shows where that rule loses. The example pays a spread and 3/2-power impact, within a position
+# limit.
 
 # %%
 import matplotlib.pyplot as plt
@@ -48,8 +49,9 @@ use_theme()
 #
 # In a `Problem`, a predictor $p$ has unit variance and autocorrelation $\rho$. Moving from position
 # $\pi$ to $\pi'$ earns $\pi' r - \text{cost}(\pi' - \pi) - \text{risk}(\pi')$, where the return $r$
-# is $p$ plus noise. So returns are counted in standard deviations of the forecast,
-# $s = \text{IC} \times \text{volatility}$, and positions in your unit of money $U$.
+# is $p$ plus noise. So, with IC the information coefficient, returns are counted in standard
+# deviations of the forecast, $s = \text{IC} \times \text{volatility}$, and positions in your unit
+# of money $U$.
 #
 # | In the problem | From your numbers |
 # |---|---|
@@ -88,7 +90,8 @@ if optimum.reward <= optimum.error:
     say("At these costs **no trade pays**, so the scores below are undefined.")
 else:
     say(
-        f"The optimum earns a reward of {optimum.reward:.3f} a step. In money, it makes "
+        f"The optimum earns a reward of {optimum.reward:.3f} a step. In money, and before the "
+        "charge for risk, it makes "
         f"{round(yearly * best.pnl, -2):,.0f} a year after costs of "
         f"{round(yearly * best.cost, -2):,.0f}, with a yearly Sharpe ratio of "
         f"{best.sharpe * periods_per_year**0.5:.1f}."
@@ -227,7 +230,8 @@ chapter.figure(figure, "own_regret", "The same losses, by the size of the foreca
 #
 # For comparison, here are Stable-Baselines3's PPO and SAC on the paper's linear-cost problem, with
 # three seeds each and as many steps as about five CPU-minutes allow. `make peers` trains them, with
-# the settings in `scripts/train_peers.py`. Our learners get the same amounts of data.
+# the settings in `scripts/train_peers.py`. Our learners get the same amounts of data and three
+# seeds, so their means differ from those of 16 seeds in other chapters.
 
 # %%
 ours = chapter.scores("own", problem="linear_cost")
