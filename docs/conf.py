@@ -39,8 +39,10 @@ def add_contents(app, name, source):
     """The sidebar, which the README does without so that it stays plain Markdown."""
     if name == root_doc:
         for caption, pattern in [("Report", "report/notebooks/*.ipynb"), ("Manual", "docs/*.md")]:
-            root = Path(app.srcdir)
-            pages = "".join(f"{path.relative_to(root)}\n" for path in sorted(root.glob(pattern)))
+            paths = [str(path.relative_to(app.srcdir)) for path in Path(app.srcdir).glob(pattern)]
+            # Chapters go by their numbers, and the manual's pages as the README lists them.
+            paths.sort(key=source[0].find if caption == "Manual" else None)
+            pages = "".join(f"{path}\n" for path in paths)
             source[0] += f"\n```{{toctree}}\n:hidden:\n:caption: {caption}\n\n{pages}```\n"
 
 
