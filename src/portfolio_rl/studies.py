@@ -23,7 +23,7 @@ from portfolio_rl.signals import AR1
 PROBLEMS = {"quadratic_cost": QUADRATIC_COST, "linear_cost": LINEAR_COST, "maxpos": MAXPOS}
 PAPER_NOISE = {"quadratic_cost": 10, "linear_cost": 10, "maxpos": 4}
 NOISE_LEVELS = {name: (0, 1, 4 if name == "maxpos" else 3, 10, 30) for name in PROBLEMS}
-DATA_SIZES = (1000, 3000, 10_000, 30_000, 100_000, 300_000, 1_000_000)
+DATA_SIZES = (1000, 3000, 10_000, 30_000, 100_000, 300_000)  # the learners study has a million
 PEER_STEPS = (1_000_000, 6_000_000)  # what SAC and PPO get through in five CPU-minutes
 MILLION = 1_000_000
 
@@ -100,7 +100,7 @@ def _comparisons() -> Iterator[Row]:
     for label, learner in LEARNERS.items():
         for name, problem in _settings():
             yield "learners", name, label, problem, learner(problem), 16, MILLION
-            for steps in DATA_SIZES[:-1] if problem.noise else ():
+            for steps in DATA_SIZES if problem.noise else ():
                 yield "data", name, label, problem, learner(problem), 8, steps
         for name, levels in NOISE_LEVELS.items():
             for problem in (replace(PROBLEMS[name], noise=noise) for noise in levels):
