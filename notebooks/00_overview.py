@@ -18,20 +18,20 @@ output = "../report"
 import numpy as np
 import pandas as pd
 
-from portfolio_rl.chapter import Chapter, say
-from portfolio_rl.comparisons import differences, tally
-from portfolio_rl.figures.comparison import label, plot_shortfalls
-from portfolio_rl.figures.replication import plot_training
-from portfolio_rl.figures.theme import LABELS
-from portfolio_rl.statistics import paired_difference, summary
-from portfolio_rl.studies import (
+from portfolio_rl.evaluation.statistics import paired_difference, summary
+from portfolio_rl.evaluation.theme import LABELS
+from portfolio_rl.report.chapter import Chapter, say
+from portfolio_rl.report.comparisons import differences, tally
+from portfolio_rl.report.figures.comparison import label, plot_shortfalls
+from portfolio_rl.report.figures.replication import plot_training
+from portfolio_rl.report.studies import (
     BARRIER_VARIANTS,
     DDPG_VARIANTS,
     PAPER_NOISE,
     POST_DECISION_VARIANTS,
     PROBLEMS,
 )
-from portfolio_rl.tables import beside_published, no_trade_zones, training_shares
+from portfolio_rl.report.tables import beside_published, no_trade_zones, training_shares
 
 chapter = Chapter(output, quick)
 

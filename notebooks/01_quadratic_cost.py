@@ -19,10 +19,10 @@ import numpy as np
 import pandas as pd
 
 import portfolio_rl as prl
-from portfolio_rl import tables
-from portfolio_rl.chapter import Chapter, say
-from portfolio_rl.figures.replication import plot_agents, plot_landscape, plot_training_loop
 from portfolio_rl.references.closed_form import LinearRule, closed_form, linear_reward
+from portfolio_rl.report import tables
+from portfolio_rl.report.chapter import Chapter, say
+from portfolio_rl.report.figures.replication import plot_agents, plot_landscape, plot_training_loop
 
 chapter = Chapter(output, quick)
 problem = prl.QUADRATIC_COST

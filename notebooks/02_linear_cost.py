@@ -15,10 +15,10 @@ output = "../report"
 import pandas as pd
 
 import portfolio_rl as prl
-from portfolio_rl import published, tables
-from portfolio_rl.chapter import Chapter, say
-from portfolio_rl.figures.replication import plot_agents, plot_landscape
-from portfolio_rl.references.grid_search import search_band
+from portfolio_rl.references.simple_rules import search_band
+from portfolio_rl.report import published, tables
+from portfolio_rl.report.chapter import Chapter, say
+from portfolio_rl.report.figures.replication import plot_agents, plot_landscape
 
 chapter = Chapter(output, quick)
 problem = prl.LINEAR_COST

@@ -17,11 +17,11 @@ import numpy as np
 import pandas as pd
 
 import portfolio_rl as prl
-from portfolio_rl.chapter import Chapter, say
-from portfolio_rl.comparisons import crossing
-from portfolio_rl.figures.comparison import plot_sweep, shortfall
-from portfolio_rl.statistics import floored, summary
-from portfolio_rl.tables import no_trade_zones
+from portfolio_rl.evaluation.statistics import floored, summary
+from portfolio_rl.report.chapter import Chapter, say
+from portfolio_rl.report.comparisons import crossing
+from portfolio_rl.report.figures.comparison import plot_sweep, shortfall
+from portfolio_rl.report.tables import no_trade_zones
 
 chapter = Chapter(output, quick)
 

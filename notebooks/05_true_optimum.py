@@ -18,16 +18,16 @@ import numpy as np
 import pandas as pd
 
 import portfolio_rl as prl
-from portfolio_rl import published
-from portfolio_rl.chapter import Chapter, say
-from portfolio_rl.figures.theme import PALETTE, PROBLEM_LABELS, use_theme
-from portfolio_rl.references import grid_search
+from portfolio_rl.evaluation.theme import PALETTE, PROBLEM_LABELS, use_theme
+from portfolio_rl.problem.random_streams import Stream, draw_paths
+from portfolio_rl.problem.simulation import evaluate
+from portfolio_rl.references import simple_rules as grid_search
 from portfolio_rl.references.closed_form import LinearRule, closed_form, linear_reward
-from portfolio_rl.references.paper import paper_reference
-from portfolio_rl.references.solver import stages
-from portfolio_rl.simulation import evaluate
-from portfolio_rl.streams import Stream, draw_paths
-from portfolio_rl.studies import PROBLEMS
+from portfolio_rl.references.grid.solver import stages
+from portfolio_rl.references.paper_rules import paper_reference
+from portfolio_rl.report import published
+from portfolio_rl.report.chapter import Chapter, say
+from portfolio_rl.report.studies import PROBLEMS
 
 # %% tags=["parameters"]
 quick = False

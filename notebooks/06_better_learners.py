@@ -19,16 +19,16 @@ import numpy as np
 import pandas as pd
 
 import portfolio_rl as prl
-from portfolio_rl.chapter import Chapter, say
-from portfolio_rl.comparisons import crossing
-from portfolio_rl.figures.comparison import label, plot_shortfalls, plot_sweep, shortfall
-from portfolio_rl.figures.theme import COLOURS, REFERENCE, use_theme
-from portfolio_rl.learners.kernels import evaluate
+from portfolio_rl.evaluation.statistics import summary
+from portfolio_rl.evaluation.theme import COLOURS, REFERENCE, use_theme
+from portfolio_rl.learners.networks.kernels import evaluate
+from portfolio_rl.problem.random_streams import Stream, draw_paths
+from portfolio_rl.problem.simulation import simulate
 from portfolio_rl.references.action_value import action_value
-from portfolio_rl.simulation import simulate
-from portfolio_rl.statistics import summary
-from portfolio_rl.streams import Stream, draw_paths
-from portfolio_rl.studies import LEARNERS, PAPER_NOISE, PROBLEMS, RANDOM_PROBLEMS
+from portfolio_rl.report.chapter import Chapter, say
+from portfolio_rl.report.comparisons import crossing
+from portfolio_rl.report.figures.comparison import label, plot_shortfalls, plot_sweep, shortfall
+from portfolio_rl.report.studies import LEARNERS, PAPER_NOISE, PROBLEMS, RANDOM_PROBLEMS
 
 chapter = Chapter(output, quick)
 use_theme()

@@ -16,11 +16,11 @@ quick = False
 output = "../report"
 
 # %%
-from portfolio_rl.chapter import Chapter, say
-from portfolio_rl.comparisons import differences, tally
-from portfolio_rl.figures.comparison import label, plot_differences
-from portfolio_rl.statistics import summary
-from portfolio_rl.studies import BARRIER_VARIANTS, DDPG_VARIANTS, POST_DECISION_VARIANTS
+from portfolio_rl.evaluation.statistics import summary
+from portfolio_rl.report.chapter import Chapter, say
+from portfolio_rl.report.comparisons import differences, tally
+from portfolio_rl.report.figures.comparison import label, plot_differences
+from portfolio_rl.report.studies import BARRIER_VARIANTS, DDPG_VARIANTS, POST_DECISION_VARIANTS
 
 chapter = Chapter(output, quick)
 scores = chapter.scores("ablation")

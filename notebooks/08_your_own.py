@@ -15,14 +15,14 @@ import numpy as np
 import pandas as pd
 
 import portfolio_rl as prl
-from portfolio_rl.chapter import Chapter, say
-from portfolio_rl.figures.theme import PALETTE, use_theme
+from portfolio_rl.evaluation.statistics import summary
+from portfolio_rl.evaluation.theme import PALETTE, use_theme
+from portfolio_rl.problem.desk import Desk
+from portfolio_rl.problem.random_streams import Stream, draw_paths
+from portfolio_rl.problem.simulation import simulate
 from portfolio_rl.references.action_value import action_value
-from portfolio_rl.simulation import simulate
-from portfolio_rl.statistics import summary
-from portfolio_rl.streams import Stream, draw_paths
-from portfolio_rl.studies import SPREAD_AND_IMPACT
-from portfolio_rl.units import Desk
+from portfolio_rl.report.chapter import Chapter, say
+from portfolio_rl.report.studies import SPREAD_AND_IMPACT
 
 # %% tags=["parameters"]
 half_life = 6.58  # periods in which the forecast's autocorrelation halves

@@ -10,8 +10,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from portfolio_rl import studies
-from portfolio_rl.runs import Job, Store, load, train_all
+from portfolio_rl.report import studies
+from portfolio_rl.runs.training import Job, Store, load, train_all
 
 import execution
 

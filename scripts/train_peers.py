@@ -17,7 +17,7 @@ from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 import portfolio_rl as prl
-from portfolio_rl.peers import Peer
+from portfolio_rl.report.stored_peers import Peer
 
 NOISES, SEEDS = (0, 10), (0, 1, 2)
 STEPS = {"ppo": 6_000_000, "sac": 1_000_000}  # three to five minutes of CPU a run

@@ -10,8 +10,8 @@ import jupytext
 import pytest
 
 import portfolio_rl as prl
-from portfolio_rl import command_line, studies
-from portfolio_rl.runs import Job
+from portfolio_rl.report import command_line, studies
+from portfolio_rl.runs.training import Job
 
 import environment
 import execution

@@ -7,7 +7,7 @@ numba. To add one, add a line to `__init__.pyi`, which type checkers read too.
 import gymnasium
 import lazy_loader
 
-from portfolio_rl import fingerprint  # noqa: F401  # first, to see every other module load
+from portfolio_rl.runs import code_digest  # noqa: F401  # first, to see every other module load
 
 __version__ = "0.1.0"
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
@@ -19,8 +19,8 @@ for _id, _name in [
 ]:
     gymnasium.register(
         f"portfolio_rl/{_id}-v0",
-        entry_point="portfolio_rl.gym_env:make",
-        vector_entry_point="portfolio_rl.gym_env:make_vector",
+        entry_point="portfolio_rl.evaluation.environments:make",
+        vector_entry_point="portfolio_rl.evaluation.environments:make_vector",
         max_episode_steps=5000,
         kwargs={"name": _name},
     )

@@ -1,9 +1,11 @@
-"""Argument checks whose errors name the argument and what is allowed."""
+"""Refuse bad input at once, with an error that names the argument and what is allowed."""
 
 import math
 from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any, NamedTuple, get_args, get_type_hints
+
+import psutil
 
 
 class Rule(NamedTuple):
@@ -14,6 +16,7 @@ class Rule(NamedTuple):
     kind: type = float
 
 
+FINITE = Rule("a finite number", math.isfinite)
 POSITIVE = Rule("a finite number above 0", lambda x: 0 < x < math.inf)
 NON_NEGATIVE = Rule("a finite number, 0 or more", lambda x: 0 <= x < math.inf)
 FRACTION = Rule("a number from 0 to 1", lambda x: 0 <= x <= 1)
@@ -44,3 +47,12 @@ def check_kinds(settings: object, *names: str) -> None:
         if not isinstance(value := getattr(settings, name), hints[name]):
             kinds = " or ".join(kind.__name__ for kind in get_args(hints[name]) or [hints[name]])
             raise TypeError(f"{type(settings).__name__}'s {name} must be {kinds}, not {value!r}")
+
+
+def check_memory(needed: float, what: str, arguments: str = "seeds or steps") -> None:
+    """Refuse work that needs more bytes than there are. The error advises fewer `arguments`."""
+    if needed > (memory := psutil.virtual_memory().total):
+        raise ValueError(
+            f"{what} would need {needed / 1e9:,.1f} GB of memory, and this machine has "
+            f"{memory / 1e9:,.1f} GB: ask for fewer {arguments}"
+        )

@@ -8,7 +8,12 @@ from typing import Any
 import numba
 
 # numba notices an edit to a kernel's own file, but not to code that it inlines from another.
-_INLINED = ("problem.py", "learners/lanes.py", "learners/kernels.py", "learners/actor.py")
+_INLINED = (
+    "problem/limits.py",
+    "learners/networks/lanes.py",
+    "learners/networks/kernels.py",
+    "learners/networks/neural_policy.py",
+)
 _SOURCES = b"".join((Path(__file__).parent / name).read_bytes() for name in _INLINED)
 _VERSION = hashlib.sha256(_SOURCES).hexdigest()[:8]
 

@@ -15,7 +15,7 @@ from scipy import sparse
 
 import portfolio_rl as prl
 from portfolio_rl.references.closed_form import closed_form, linear_reward
-from portfolio_rl.references.solver import _solve, stages
+from portfolio_rl.references.grid.solver import _solve, stages
 
 PROBLEMS = {  # each with the largest position that matters to ACCURACY
     "quadratic_cost": (prl.QUADRATIC_COST, 4.5),

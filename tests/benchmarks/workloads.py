@@ -34,7 +34,7 @@ def timed_run(problem, learner, seeds, steps):
 
 
 def train(seeds, steps, uniform=False):
-    from portfolio_rl.learners.replay import Uniform
+    from portfolio_rl.learners.parts.replay import Uniform
 
     learner = prl.DDPG.from_paper(prl.LINEAR_COST)
     learner = replace(learner, replay=Uniform()) if uniform else learner
@@ -52,7 +52,8 @@ def score(count):
 
 def paper_study(workers, share):
     """Wall-clock seconds, at a share of the study's steps."""
-    from portfolio_rl import runs, studies
+    from portfolio_rl.report import studies
+    from portfolio_rl.runs import training as runs
 
     jobs = [entry.job for entry in studies.entries() if entry.study == "paper"]
     for steps in (1000, max(1000, round(share * jobs[0].steps))):
@@ -86,9 +87,9 @@ def ninety_percent(name, seeds, longest):
     DDPG's steps are read from the paper's study, and its time from a run of up to `longest` steps,
     scaled. PostDecision fits its schedule to a run's length, so it trains for longer and longer.
     """
-    from portfolio_rl.chapter import Chapter
-    from portfolio_rl.simulation import evaluate
-    from portfolio_rl.streams import curve_paths
+    from portfolio_rl.problem.random_streams import curve_paths
+    from portfolio_rl.problem.simulation import evaluate
+    from portfolio_rl.report.chapter import Chapter
 
     (entry,) = (chapter := Chapter(ROOT / "report")).entries("paper", problem=name, noise=0)
     if (stored := chapter.store.get(entry.job)) is None:

@@ -12,17 +12,17 @@ from torch import Tensor
 from torch.nn.functional import mse_loss
 
 from portfolio_rl import checks
-from portfolio_rl.learners.actor import NeuralPolicy
-from portfolio_rl.learners.barriers import Barrier, TanhBarrier
-from portfolio_rl.learners.exploration import ActionNoise, ParameterNoise, normals
 from portfolio_rl.learners.market import Market
-from portfolio_rl.learners.network import BATCH, WIDTH, Adam, Network
+from portfolio_rl.learners.networks.network import BATCH, WIDTH, Adam, Network
+from portfolio_rl.learners.networks.neural_policy import NeuralPolicy
+from portfolio_rl.learners.parts.barriers import Barrier, TanhBarrier
+from portfolio_rl.learners.parts.exploration import ActionNoise, ParameterNoise, normals
+from portfolio_rl.learners.parts.replay import Prioritised, Uniform, UniformBuffer
+from portfolio_rl.learners.parts.rollout import Episode, Transitions
+from portfolio_rl.learners.parts.survey import PROBE, Survey
 from portfolio_rl.learners.population import Checkpoint
-from portfolio_rl.learners.replay import Prioritised, Uniform, UniformBuffer
-from portfolio_rl.learners.rollout import Episode, Transitions
-from portfolio_rl.learners.survey import PROBE, Survey
-from portfolio_rl.problem import LINEAR_COST, MAXPOS, QUADRATIC_COST, Problem
-from portfolio_rl.streams import Generators
+from portfolio_rl.problem.definition import LINEAR_COST, MAXPOS, QUADRATIC_COST, Problem
+from portfolio_rl.problem.random_streams import Generators
 
 
 @dataclass(frozen=True)

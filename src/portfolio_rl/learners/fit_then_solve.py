@@ -9,11 +9,11 @@ import numpy as np
 from portfolio_rl.checks import check_fields
 from portfolio_rl.learners.market import History
 from portfolio_rl.learners.population import Checkpoint
-from portfolio_rl.penalties import Penalty, Power, Sum, Term
-from portfolio_rl.problem import Problem
-from portfolio_rl.references.solver import TOLERANCE, solve
-from portfolio_rl.signals import AR1
-from portfolio_rl.streams import Generators
+from portfolio_rl.problem.definition import Problem
+from portfolio_rl.problem.penalties import Penalty, Power, Sum, Term
+from portfolio_rl.problem.random_streams import Generators
+from portfolio_rl.problem.signals import AR1
+from portfolio_rl.references.grid.solver import TOLERANCE, solve
 
 
 def _regress(outcome: np.ndarray, cause: np.ndarray) -> float:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from portfolio_rl.problem import Problem
-from portfolio_rl.streams import Stream, generator
+from portfolio_rl.problem.definition import Problem
+from portfolio_rl.problem.random_streams import Stream, generator
 
 
 class _Feed:

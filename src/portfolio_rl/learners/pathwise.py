@@ -9,19 +9,19 @@ import torch
 from torch import Tensor
 
 from portfolio_rl import checks
-from portfolio_rl.learners.exploration import normals
-from portfolio_rl.learners.marginal import (
+from portfolio_rl.learners.market import History
+from portfolio_rl.learners.networks.network import BATCH
+from portfolio_rl.learners.parts.exploration import normals
+from portfolio_rl.learners.parts.marginal_actor import (
     Decision,
     MarginalActor,
     MarginalSettings,
     inherited,
     tensor,
 )
-from portfolio_rl.learners.market import History
-from portfolio_rl.learners.network import BATCH
+from portfolio_rl.learners.parts.scales import natural_scales
 from portfolio_rl.learners.population import Checkpoint
-from portfolio_rl.learners.scales import natural_scales
-from portfolio_rl.streams import Generators
+from portfolio_rl.problem.random_streams import Generators
 
 
 def worth_along_paths(decision: Decision, returns: Tensor, window: int) -> Tensor:

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
-from portfolio_rl.problem import Problem
-from portfolio_rl.streams import Generators, Stream, curve_paths, generator
+from portfolio_rl.problem.definition import Problem
+from portfolio_rl.problem.random_streams import Generators, Stream, curve_paths, generator
 
 
 @dataclass(frozen=True)
@@ -58,8 +58,8 @@ def _one_quiet_thread() -> Iterator[None]:
 
 
 def _earnings(problem: Problem, policy: Any, predictors: np.ndarray) -> tuple[float, float]:
-    positions = policy.positions(predictors, problem.limit)
-    steps = predictors, positions[:-1], positions[1:]
+    positions = policy.positions(predictors, problem.limits)
+    steps = problem.returns(predictors), positions[:-1], positions[1:]
     return problem.reward(*steps).mean(), problem.pnl(*steps).mean()
 
 

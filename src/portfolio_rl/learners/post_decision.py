@@ -7,13 +7,18 @@ from typing import ClassVar
 from torch.nn.functional import mse_loss
 
 from portfolio_rl import checks
-from portfolio_rl.learners.marginal import MarginalActor, MarginalSettings, inherited, tensor
 from portfolio_rl.learners.market import Market
-from portfolio_rl.learners.network import BATCH, Adam, Network
+from portfolio_rl.learners.networks.network import BATCH, Adam, Network
+from portfolio_rl.learners.parts.marginal_actor import (
+    MarginalActor,
+    MarginalSettings,
+    inherited,
+    tensor,
+)
+from portfolio_rl.learners.parts.replay import UniformBuffer
+from portfolio_rl.learners.parts.survey import PROBE, Survey
 from portfolio_rl.learners.population import Checkpoint
-from portfolio_rl.learners.replay import UniformBuffer
-from portfolio_rl.learners.survey import PROBE, Survey
-from portfolio_rl.streams import Generators
+from portfolio_rl.problem.random_streams import Generators
 
 EPISODE = 5000
 

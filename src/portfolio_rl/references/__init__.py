@@ -1,1 +1,1 @@
-"""Policies to compare against: the true optimum, and the paper's references."""
+"""Policies to compare against: the true optimum, closed forms and simple rules."""

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from portfolio_rl.checks import FRACTION, checked
-from portfolio_rl.problem import Problem, check_problem
-from portfolio_rl.references.bellman import cubic, integral
-from portfolio_rl.references.solver import stages
+from portfolio_rl.problem.definition import Problem, check_problem
+from portfolio_rl.references.grid.bellman import cubic, integral
+from portfolio_rl.references.grid.solver import stages
 
 
 def action_value(problem: Problem, discount: float = 1.0) -> Callable[[Any, Any, Any], Any]:

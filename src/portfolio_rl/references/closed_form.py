@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from portfolio_rl.penalties import Power, Term
-from portfolio_rl.problem import Problem
+from portfolio_rl.problem.definition import Problem
+from portfolio_rl.problem.penalties import Power, Term
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Small networks, one for each agent, and the compiled kernels that make them fast."""

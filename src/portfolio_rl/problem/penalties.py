@@ -1,0 +1,132 @@
+"""Costs of a trade and risks of a position. They add: `Linear(1) + Power(0.5, 1.5)`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from portfolio_rl.arrays import Floats
+from portfolio_rl.checks import NON_NEGATIVE, POSITIVE, check_fields
+
+
+class Term(ABC):
+    """A function of a signed trade or position, applied to each element of an array."""
+
+    @abstractmethod
+    def __call__(self, x: Floats) -> Floats: ...
+
+    @property
+    def terms(self) -> tuple["Term", ...]:
+        """The parts that add up to this one."""
+        return (self,)
+
+    @property
+    def is_custom(self) -> bool:
+        """Whether any part is a user's own function, of which only the values are known."""
+        return not all(isinstance(part, Power | Short) for part in self.terms)
+
+    def __add__(self, other: "Term") -> "Sum":
+        if not isinstance(other, Term):
+            raise TypeError(f"only penalties add; wrap a function in Penalty(...): got {other!r}")
+        return Sum(self.terms + other.terms)
+
+
+@dataclass(frozen=True)
+class Power(Term):
+    """coefficient·|x|^exponent, on NumPy arrays and torch tensors alike."""
+
+    coefficient: float
+    exponent: float
+
+    def __post_init__(self) -> None:
+        check_fields(self, coefficient=NON_NEGATIVE, exponent=POSITIVE)
+
+    def __call__(self, x: Floats) -> Floats:
+        return self.coefficient * abs(x) ** self.exponent
+
+
+@dataclass(frozen=True)
+class Linear(Power):
+    """coefficient·|x|: a spread or a fee."""
+
+    exponent: float = field(default=1.0, init=False, repr=False)
+
+
+@dataclass(frozen=True)
+class Quadratic(Power):
+    """coefficient·x²: linear price impact, or the variance of a position."""
+
+    exponent: float = field(default=2.0, init=False, repr=False)
+
+
+@dataclass(frozen=True)
+class Short(Term):
+    """coefficient·max(−x, 0): as a risk, the fee for borrowing what is sold short."""
+
+    coefficient: float
+
+    def __post_init__(self) -> None:
+        check_fields(self, coefficient=NON_NEGATIVE)
+
+    def __call__(self, x: Floats) -> Floats:
+        return self.coefficient * (abs(x) - x) / 2
+
+
+@dataclass(frozen=True)
+class Penalty(Term):
+    """A user's own cost or risk: a function of a NumPy array of signed trades or positions."""
+
+    function: Callable[[Floats], ArrayLike]
+    name: str = ""
+
+    def __post_init__(self) -> None:
+        if not callable(self.function):
+            raise TypeError(f"Penalty's function must be callable, not {self.function!r}")
+        if not self.name:
+            name = getattr(self.function, "__name__", type(self.function).__name__)
+            object.__setattr__(self, "name", name)
+
+    def __call__(self, x: Floats) -> Floats:
+        x = np.array(x, dtype=float)  # a copy, which the function is free to overwrite
+        defined = np.isfinite(x)
+        try:
+            values = np.asarray(self.function(x), dtype=float)
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                f"{self!r} failed on an array: {error}. Its function is given many trades or "
+                "positions at once, so write np.where for `if`, np.maximum for max and np.sqrt "
+                "for math.sqrt, or wrap it in np.vectorize(function, otypes=[float])"
+            ) from error
+        if values.shape != x.shape:
+            raise ValueError(
+                f"{self!r} must return one value per element: "
+                f"it gave shape {values.shape} for shape {x.shape}"
+            )
+        if (np.isnan(values) & defined).any():
+            raise ValueError(f"{self!r} returned NaN; it must accept either sign, and 0")
+        return values
+
+    def __repr__(self) -> str:
+        return f"Penalty({self.name})"
+
+
+@dataclass(frozen=True)
+class Sum(Term):
+    """Several penalties added; with none, zero."""
+
+    parts: tuple[Term, ...] = ()
+
+    @property
+    def terms(self) -> tuple[Term, ...]:
+        return self.parts
+
+    def __call__(self, x: Floats) -> Floats:
+        return sum((part(x) for part in self.parts), 0.0 * x)
+
+    def __repr__(self) -> str:
+        return " + ".join(map(repr, self.parts)) or "None"
+
+
+ZERO = Sum()

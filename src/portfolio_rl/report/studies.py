@@ -1,0 +1,140 @@
+"""Which runs the report needs, as data. To add a variant or a study, add a value here."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import astuple, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from portfolio_rl.learners.ddpg import DDPG
+from portfolio_rl.learners.fit_then_solve import FitThenSolve
+from portfolio_rl.learners.parts.barriers import ConstantBarrier, ExponentialBarrier
+from portfolio_rl.learners.parts.exploration import ParameterNoise
+from portfolio_rl.learners.parts.replay import Uniform
+from portfolio_rl.learners.pathwise import Pathwise
+from portfolio_rl.learners.post_decision import PostDecision
+from portfolio_rl.problem.definition import LINEAR_COST, MAXPOS, QUADRATIC_COST, Problem
+from portfolio_rl.problem.penalties import Linear, Power, Quadratic
+from portfolio_rl.problem.signals import AR1
+from portfolio_rl.report.random_problems import random_problem
+from portfolio_rl.runs.jobs import Job
+
+PROBLEMS = {"quadratic_cost": QUADRATIC_COST, "linear_cost": LINEAR_COST, "maxpos": MAXPOS}
+PAPER_NOISE = {"quadratic_cost": 10, "linear_cost": 10, "maxpos": 4}
+NOISE_LEVELS = {name: (0, 1, 4 if name == "maxpos" else 3, 10, 30) for name in PROBLEMS}
+DATA_SIZES = (1000, 3000, 10_000, 30_000, 100_000, 300_000)  # the learners study has a million
+PEER_STEPS = (1_000_000, 6_000_000)  # what SAC and PPO get through in five CPU-minutes
+MILLION = 1_000_000
+
+SPREAD_AND_IMPACT = Problem(AR1(0.9), Linear(1) + Power(0.5, 1.5), Quadratic(0.1), 3, noise=10)
+RANDOM_PROBLEMS = {
+    f"random_{number:02}": random_problem(np.random.default_rng([2027, number]))
+    for number in range(1, 13)
+}
+
+LEARNERS: dict[str, Callable[[Problem], Any]] = {
+    "ddpg": DDPG.from_paper,
+    "post_decision": lambda _: PostDecision(),
+    "pathwise": lambda _: Pathwise(),
+    "fit_then_solve": lambda _: FitThenSolve(),
+}
+
+
+def _action_noise(ddpg: DDPG, reversion: float) -> DDPG:
+    """The same fading and the same long-run spread, with another reversion."""
+    noise = replace(ddpg.exploration, reversion=reversion)
+    size = round(noise.size * ddpg.exploration.spread / noise.spread, 6)
+    return replace(ddpg, exploration=replace(noise, size=size))
+
+
+# One change each to the paper's recipe. It runs wherever it changes something.
+DDPG_VARIANTS: dict[str, Callable[[DDPG], DDPG]] = {
+    "uniform_replay": lambda ddpg: replace(ddpg, replay=Uniform()),
+    "ar_noise": lambda ddpg: _action_noise(ddpg, reversion=0.1),
+    "independent_noise": lambda ddpg: _action_noise(ddpg, reversion=1),
+    "parameter_noise": lambda ddpg: replace(
+        ddpg, exploration=ParameterNoise(*astuple(ddpg.exploration))
+    ),
+    "td3": lambda ddpg: replace(ddpg, critics=2, target_smoothing=0.2, actor_delay=2),
+}
+BARRIER_VARIANTS = {
+    "no_barrier": None,
+    "constant_barrier": ConstantBarrier(),
+    "exponential_barrier": ExponentialBarrier(),
+}
+POST_DECISION_VARIANTS = {
+    "no_critic": PostDecision(discount=0),
+    "no_kink": PostDecision(kink=False),
+    "no_dead_zone": PostDecision(dead_zone=0),
+    "no_noise_weights": PostDecision(noise_weights=False),
+    "short_memory": PostDecision(reward_memory=10_000),
+}
+
+Row = tuple[str, str, str, Problem, Any, int, int]  # the three names, then a Job's arguments
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A job under the names that it has in the report. Studies share equal jobs."""
+
+    study: str
+    problem_name: str
+    learner_name: str
+    job: Job
+
+
+def _settings() -> Iterator[tuple[str, Problem]]:
+    """The paper's six: each problem without noise and with it."""
+    for name, problem in PROBLEMS.items():
+        for noise in (0, PAPER_NOISE[name]):
+            yield name, replace(problem, noise=noise)
+
+
+def _paper() -> Iterator[Row]:
+    for name, problem in _settings():
+        yield "paper", name, "ddpg", problem, DDPG.from_paper(problem), 16, 500 * 5000
+
+
+def _comparisons() -> Iterator[Row]:
+    for label, learner in LEARNERS.items():
+        for name, problem in _settings():
+            yield "learners", name, label, problem, learner(problem), 16, MILLION
+            for steps in DATA_SIZES if problem.noise else ():
+                yield "data", name, label, problem, learner(problem), 8, steps
+        for name, levels in NOISE_LEVELS.items():
+            for problem in (replace(PROBLEMS[name], noise=noise) for noise in levels):
+                yield "noise", name, label, problem, learner(problem), 16, MILLION
+
+
+def _ablations() -> Iterator[Row]:
+    for name, problem in _settings():
+        ddpg = DDPG.from_paper(problem)
+        variants = {label: change(ddpg) for label, change in DDPG_VARIANTS.items()}
+        if problem.max_position:
+            variants |= {label: replace(ddpg, barrier=b) for label, b in BARRIER_VARIANTS.items()}
+        learners: dict[str, Any] = {"ddpg": ddpg, "post_decision": PostDecision()}
+        learners |= {label: variant for label, variant in variants.items() if variant != ddpg}
+        for label, learner in (learners | POST_DECISION_VARIANTS).items():
+            yield "ablation", name, label, problem, learner, 16, MILLION
+
+
+def _own() -> Iterator[Row]:
+    yield "own", "spread_and_impact", "post_decision", SPREAD_AND_IMPACT, PostDecision(), 4, MILLION
+    for name, problem in RANDOM_PROBLEMS.items():
+        for label in ("post_decision", "pathwise"):
+            yield "own", name, label, problem, LEARNERS[label](problem), 4, MILLION
+    for problem in (LINEAR_COST, replace(LINEAR_COST, noise=PAPER_NOISE["linear_cost"])):
+        for label in ("ddpg", "post_decision"):
+            for steps in PEER_STEPS:
+                yield "own", "linear_cost", label, problem, LEARNERS[label](problem), 3, steps
+
+
+def entries(quick: bool = False) -> list[Entry]:
+    """Every run of the report. With `quick`, each has two seeds and a 500th of the steps."""
+    found = []
+    for row in (*_paper(), *_comparisons(), *_ablations(), *_own()):
+        study, name, label, problem, learner, seeds, steps = row
+        size = (2, math.ceil(steps / 500)) if quick else (seeds, steps)
+        found.append(Entry(study, name, label, Job(problem, learner, *size)))
+    return found

@@ -1,0 +1,1 @@
+"""Train in parallel, and keep what is finished."""

@@ -1,0 +1,123 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import PIL.Image
+import pytest
+from matplotlib.figure import Figure
+
+import portfolio_rl as prl
+from portfolio_rl.report import chapter as module
+from portfolio_rl.report import studies
+from portfolio_rl.report.chapter import Chapter
+from portfolio_rl.report.stored_peers import Peer
+from portfolio_rl.runs.training import Job
+
+IDS = ["study", "problem", "learner", "noise", "seed", "steps"]
+
+
+@pytest.fixture
+def shown(monkeypatch):
+    shown = []
+    monkeypatch.setattr(module, "display", lambda thing, **_: shown.append(thing))
+    return shown
+
+
+@pytest.fixture
+def chapter(tmp_path, monkeypatch):
+    jobs = [
+        Job(replace(prl.QUADRATIC_COST, noise=noise), prl.DDPG(pretraining=100), [3, 5], steps)
+        for noise, steps in [(0, 100), (2, 100), (2, 200)]
+    ]
+    entries = [studies.Entry("toy", "quadratic_cost", "ddpg", job) for job in jobs]
+    monkeypatch.setattr(studies, "entries", lambda quick=False: entries)
+    monkeypatch.setenv("PORTFOLIO_RL_SCORES", str(tmp_path / "scores"))
+    return Chapter(tmp_path / "report")
+
+
+def test_filters_pick_entries_and_name_what_is_allowed(chapter):
+    assert [entry.job.steps for entry in chapter.entries("toy", noise=2)] == [100, 200]
+    assert len(chapter.entries(noise=[0, 2], steps=100)) == 2
+    with pytest.raises(ValueError, match=r"learner must be among \['ddpg'\]"):
+        chapter.entries("toy", learner="dppg")
+    with pytest.raises(TypeError, match="not 'noize'"):
+        chapter.entries("toy", noize=2)
+    with pytest.raises(ValueError, match=r"steps must be one of \[100, 200\]"):
+        chapter.run("toy", "quadratic_cost", "ddpg", noise=2)
+
+
+def test_scores_are_those_of_the_library_and_are_shared_until_the_code_changes(
+    chapter, monkeypatch, tmp_path
+):
+    scores = chapter.scores("toy", noise=0)
+    assert scores[IDS].to_numpy().tolist() == [
+        ["toy", "quadratic_cost", "ddpg", 0, seed, 100] for seed in (3, 5)
+    ]
+    direct = prl.score(prl.QUADRATIC_COST, chapter.run("toy", "quadratic_cost", "ddpg"))
+    pd.testing.assert_frame_equal(scores[direct.columns], direct.reset_index(drop=True), rtol=0)
+    chapter.scores("toy", noise=0)
+    assert len(list((tmp_path / "scores").iterdir())) == 1
+    monkeypatch.setattr(module, "module_digests", lambda modules: {"evaluation": "edited"})
+    chapter.scores("toy", noise=0)
+    assert len(list((tmp_path / "scores").iterdir())) == 2
+
+
+def test_curves_are_shares_of_the_optimum(chapter):
+    curves = chapter.curves("toy", noise=0)
+    assert list(curves) == [*IDS, "step", "reward", "pnl", "score"]
+    assert (curves.reward / curves.score).to_numpy() == pytest.approx(0.642, abs=0.05)
+
+
+def test_peers_keep_their_own_labels(chapter):
+    with pytest.raises(FileNotFoundError, match="make peers"):
+        chapter.peers()
+    (folder := chapter.output / "peers").mkdir(parents=True)
+    for name, noise, slope in [("a", 10, 0.0), ("b", 0, 0.1)]:
+        about = {"learner": name, "noise": noise, "seed": 1, "steps": 9, "cpu_seconds": 2.5}
+        layer = np.array([[slope], [-slope], [0]])
+        Peer([layer], about | {"max_trade": 1, "tanh": False}).save(folder / f"{name}.npz")
+    peers = chapter.peers().set_index("learner")
+    assert peers.loc["a", ["noise", "score", "cpu_seconds"]].tolist() == [10, 0, 2.5]
+    expected = prl.score(prl.LINEAR_COST, lambda predictor, position: 0.1 * (predictor - position))
+    assert peers.loc["b", "score"] == pytest.approx(expected.score.item())
+
+
+def test_a_table_is_saved_and_its_text_stays_text(chapter, shown):
+    frame = pd.DataFrame({"rule": ["<b>mine</b>"], "noise": [10.0], "gap": [-1.23456789e-5]})
+    chapter.table(frame, "gaps", "Caption.")
+    saved = (chapter.output / "tables" / "gaps.csv").read_text()
+    assert saved == "rule,noise,gap\n<b>mine</b>,10,-1.23457e-05\n"
+    assert shown[0].data == "Caption."
+    assert "&lt;b&gt;mine" in shown[1]["text/html"]
+    assert shown[1]["text/plain"].split()[-2:] == ["10", "0.000"]
+    with pytest.raises(ValueError, match="plain file name"):
+        chapter.table(frame, "../gaps", "Caption.")
+
+
+def test_a_figure_is_the_same_bytes_each_time_and_keeps_its_colours(chapter, shown):
+    for _ in range(2):
+        figure = Figure()
+        figure.subplots().plot([0, 1], color="#0173b2", linewidth=8)
+        chapter.figure(figure, "line", "Caption.")
+    path = chapter.output / "figures" / "line.png"
+    assert shown[0].data == shown[2].data == path.read_bytes()
+    colours = [colour for _, colour in sorted(PIL.Image.open(path).convert("RGB").getcolors())]
+    assert colours[-1] == (255, 255, 255)
+    assert colours[-2] == pytest.approx((0x01, 0x73, 0xB2), abs=2)
+
+
+@pytest.mark.parametrize("condition", [False, pd.Series([True, False]), []])
+def test_a_false_claim_stops_a_full_run_only(chapter, condition):
+    chapter.claim(pd.Series([True, True]), "all is well")
+    Chapter(chapter.output, quick=True).claim(condition, "all is well")
+    with pytest.raises(AssertionError, match="all is well"):
+        chapter.claim(condition, "all is well")
+
+
+@pytest.mark.parametrize("folder", [".", "notebooks", "report/notebooks"])
+def test_the_default_output_is_the_report_which_toy_runs_leave_alone(folder, tmp_path, monkeypatch):
+    (tmp_path / "notebooks").mkdir()
+    (tmp_path / "report" / "notebooks").mkdir(parents=True)
+    monkeypatch.chdir(tmp_path / folder)
+    assert Chapter("../report").output == tmp_path / "report"
+    assert Chapter("../report", quick=True).output == tmp_path / "build" / "quick"

@@ -1,0 +1,135 @@
+"""The replication's tables, on policies and scores whose right values are known."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import portfolio_rl as prl
+from portfolio_rl.problem.random_streams import curve_paths
+from portfolio_rl.problem.simulation import evaluate
+from portfolio_rl.references.closed_form import closed_form, linear_reward
+from portfolio_rl.references.paper_rules import paper_reference
+from portfolio_rl.references.simple_rules import Band, Threshold
+from portfolio_rl.report import published, tables
+
+RULE = closed_form(prl.QUADRATIC_COST)
+
+
+def idle(predictor, position):
+    return 0.0
+
+
+class Broken:
+    """Like an agent whose weights are not finite."""
+
+    def __call__(self, predictor, position):
+        return np.nan
+
+    def positions(self, predictors, limit):
+        return np.full((len(predictors) + 1, predictors.shape[1]), np.nan)
+
+
+def agents(problem, noise, scores):
+    frame = pd.DataFrame({"problem": problem, "noise": noise, "score": scores})
+    return frame.assign(failed=~(frame["score"] >= 0.5))
+
+
+def test_published_tables_are_ordered_as_printed():
+    for table in published.TABLES.values():
+        earnings = table.filter(regex="reward|pnl")
+        assert (earnings.loc["best"] >= earnings.drop("reference").max()).all()
+        assert (earnings.loc["worst"] <= earnings.min()).all()
+    assert published.TABLES["linear_cost"].loc["50%", "pnl, noise"] == 0.455
+
+
+def test_each_column_is_ranked_by_itself_from_best_to_worst():
+    shuffled = np.random.default_rng(0).permuted(np.tile(np.arange(1.0, 17), (3, 1)), axis=1)
+    table = tables.ranked(pd.DataFrame(shuffled.T, columns=["reward", "pnl", "diff"]))
+    assert list(table.index) == ["best", "mean", "worst", "75%", "50%", "25%"]
+    assert list(table["reward"]) == list(table["pnl"]) == [16, 8.5, 1, 13, 9, 5]
+    assert list(table["diff"]) == [1, 8.5, 16, 4, 8, 12]
+
+
+def test_failed_agents_rank_last_and_count_as_nothing():
+    values = [np.nan, 3.0, -50.0, 1.0]
+    table = tables.ranked(pd.DataFrame({"reward": values, "pnl": values, "diff": np.abs(values)}))
+    np.testing.assert_array_equal(table["reward"], [3, 1, np.nan, 3, 1, -50])
+    np.testing.assert_array_equal(table["diff"], [1, 18, np.nan, 1, 3, 50])
+
+
+def test_the_best_agent_is_the_closest_to_the_optimum_and_never_a_broken_one():
+    policies = [Broken(), replace(RULE, aim=1.0), RULE, replace(RULE, speed=0.8)]
+    assert tables.best_agent(prl.QUADRATIC_COST, policies) == 2
+
+
+def test_a_paper_table_has_the_published_rows_and_columns():
+    table = tables.paper_table(prl.QUADRATIC_COST, [RULE, idle], [idle, idle])
+    assert list(table.index) == ["true optimum", *published.ROWS]
+    assert list(table.columns) == published.COLUMNS
+    reward = table.loc["reference", "reward, noise"]
+    assert reward == pytest.approx(linear_reward(prl.QUADRATIC_COST, RULE), abs=3 * 0.016)
+    assert list(table.loc[["best", "mean", "worst"], "reward, no noise"]) == [reward, reward / 2, 0]
+    assert table.loc["best", "reward, noise"] == table.loc["best", "diff, no noise"] == 0
+
+
+def test_table_3_also_shows_the_converged_agents_alone():
+    table = tables.paper_table(prl.MAXPOS, [paper_reference(prl.MAXPOS), idle], [idle])
+    quiet = table["reward, no noise"]
+    assert quiet["mean, converged"] == quiet["worst, converged"] == 2 * quiet["mean"] > 0
+    assert np.isnan(table.loc["mean, converged", "reward, noise"])
+
+
+def test_the_target_is_the_papers_worst_agent():
+    scores = [agents("quadratic_cost", 0, [0.95, 0.97]), agents("quadratic_cost", 10, [0.62, 0.68])]
+    frame = tables.beside_published(pd.concat(scores))
+    assert list(frame["target"]) == ["missed", "met"]
+    assert list(frame["clear"]) == [False, True]
+    assert list(frame["mean"]) == pytest.approx([0.96, 0.65], abs=1e-3)
+    assert list(frame["paper worst"]) == pytest.approx([0.962, 0.609], abs=5e-4)
+    assert list(frame["paper mean"]) == pytest.approx([0.977, 0.875], abs=5e-4)
+
+
+def test_shares_are_of_the_papers_reference_with_and_without_failures(monkeypatch):
+    weak = Threshold(1.6, limit=2)
+    monkeypatch.setattr(tables, "paper_reference", lambda problem: weak)
+    own = prl.score(prl.MAXPOS, weak)["score"].item()
+    frame = tables.beside_published(agents("maxpos", 4, [own, own, -3, np.nan])).loc["maxpos", 4]
+    assert frame[["agents", "mean", "failures", "target"]].to_dict("index") == {
+        "all": {"agents": 4, "mean": 0.5, "failures": 2, "target": "missed"},
+        "converged": {"agents": 2, "mean": 1, "failures": 0, "target": "met"},
+    }
+
+
+def test_training_shares():
+    means = evaluate(prl.QUADRATIC_COST, RULE, curve_paths(prl.AR1(0.9)))
+    factors = np.array([np.nan, -9, 0.5])
+    raw = {"reward": factors * means.reward.mean(), "pnl": 3 * factors * means.pnl.mean()}
+    curves = pd.DataFrame({"problem": "quadratic_cost", "step": [5000, 10_000, 20_000]} | raw)
+    shares = tables.training_shares(curves)[["episode", "reward", "pnl"]]
+    np.testing.assert_allclose(shares, [[1, 0, 0], [2, 0, 0], [4, 0.5, 1.5]])
+
+
+@pytest.mark.parametrize("problem", [prl.LINEAR_COST, prl.MAXPOS])
+def test_only_the_optimum_both_holds_and_follows(problem):
+    policies = [prl.solve(problem).policy, idle, lambda p, position: 9 * p - position, Broken()]
+    zones = tables.no_trade_zones(problem, policies)
+    assert list(zones.loc[0, ["holds", "follows", "leak", "relative_width"]]) == [1, 1, 0, 1]
+    assert list(zones.loc[1, ["holds", "follows", "width"]]) == [1, 0, 8]
+    assert 0 <= zones.loc[2, "width"] < 0.1
+    assert zones.loc[3].isna().all()
+
+
+def test_the_width_of_a_threshold_rule_is_twice_its_threshold():
+    zones = tables.no_trade_zones(prl.MAXPOS, [Threshold(0.5, 2), Threshold(1.5, 2)])
+    assert list(zones["width"]) == pytest.approx([1, 3], abs=0.01)
+
+
+def test_a_leak_is_measured_and_hardly_changes_the_width():
+    band = Band(slope=1, half_width=0.5)
+    policies = [band, Band(1, 1.5), Band(1, 9), lambda p, x: band(p, x) + 0.03, lambda p, x: 0.03]
+    zones = tables.no_trade_zones(prl.LINEAR_COST, policies)
+    assert zones.loc[1, "width"] - zones.loc[0, "width"] == pytest.approx(2, abs=0.02)
+    assert zones.loc[3, "width"] == pytest.approx(zones.loc[0, "width"], abs=0.02)
+    assert list(zones.loc[[2, 4], "leak"]) == pytest.approx([0, 0.03])
