@@ -7,7 +7,7 @@ numba. To add one, add a line to `__init__.pyi`, which type checkers read too.
 import gymnasium
 import lazy_loader
 
-from portfolio_rl.runs import code_digest  # noqa: F401  # first, to see every other module load
+from portfolio_rl.runs import sources  # noqa: F401  # reads the library's files before any loads
 
 __version__ = "0.1.0"
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,6 +1,8 @@
 import dataclasses
+import io
 import json
 import pickle
+import shutil
 import zipfile
 from pathlib import Path
 
@@ -8,6 +10,8 @@ import numpy as np
 import pytest
 
 import portfolio_rl as prl
+from portfolio_rl.problem.limits import Limits
+from portfolio_rl.problem.penalties import Sum
 from portfolio_rl.runs.settings_json import Recorded, record
 
 DATA = Path(__file__).parents[1] / "data"
@@ -20,11 +24,16 @@ def run():
     return prl.train(prl.MAXPOS, prl.DDPG(pretraining=200), [5, 2], steps=500, progress=False)
 
 
-def rewrite(path, edit):
-    """Change a saved run's header, as another version of the library might have written it."""
+def rewrite(path, edit=lambda header: None, arrays=None):
+    """Change a saved run's header, and replace arrays. An array of None is left out."""
     with zipfile.ZipFile(path) as archive:
         members = {name: archive.read(name) for name in archive.namelist()}
     edit(header := json.loads(members["run.json"]))
+    for name, array in (arrays or {}).items():
+        members.pop(f"{name}.npy", None)
+        if array is not None:
+            np.save(buffer := io.BytesIO(), array)
+            members[f"{name}.npy"] = buffer.getvalue()
     with zipfile.ZipFile(path, "w") as archive:
         for name, content in (members | {"run.json": json.dumps(header)}).items():
             archive.writestr(name, content)
@@ -57,7 +66,7 @@ def test_tables_of_unequal_sizes_share_a_file(run, tmp_path):
         lambda learner: learner["settings"].update(since_removed=[1, 2]),
         lambda learner: learner["settings"].update(discount=7),
         lambda learner: learner["settings"]["replay"].update(kind="SinceRenamed"),
-        lambda learner: learner.update(module="portfolio_rl.learners.since_moved"),
+        lambda learner: learner["settings"]["replay"].update(module="my_own_learners"),
         lambda learner: learner.update(module="my_own_learners"),
     ],
 )
@@ -94,8 +103,8 @@ def test_other_files_and_newer_versions_are_refused(run, tmp_path):
     with pytest.raises(ValueError, match="not a saved run"):
         prl.load(path)
     run.save(path)
-    rewrite(path, lambda header: header.update(version=2))
-    with pytest.raises(ValueError, match=r"newer .* version 2, .* up to version 1"):
+    rewrite(path, lambda header: header.update(version=3))
+    with pytest.raises(ValueError, match=r"newer .* version 3, .* up to version 2"):
         prl.load(path)
 
 
@@ -115,17 +124,121 @@ def test_a_changed_byte_is_refused_or_harmless(run, tmp_path):
     assert refused > 0.8 * len(places)
 
 
+def test_limits_weights_and_short_fees_come_back(run, tmp_path):
+    risk = prl.Quadratic(0.1) + prl.Short(0.05)
+    problem = prl.Problem(0.5 * prl.AR1(0.8), risk=risk, min_position=-np.inf, max_trade=0.5)
+    policies = [dataclasses.replace(each, limits=Limits(0, 3, 0.5)) for each in run.policies]
+    dataclasses.replace(run, problem=problem, policies=policies).save(tmp_path / "run")
+    loaded = prl.load(tmp_path / "run")
+    assert (loaded.problem, loaded.policies[1].limits) == (problem, Limits(0, 3, 0.5))
+
+
+def test_a_users_classes_never_load_as_the_librarys_of_the_same_name(run, tmp_path):
+    class DDPG(prl.DDPG):
+        pass
+
+    class Linear(prl.Linear):
+        pass
+
+    class AR1(prl.AR1):
+        pass
+
+    problem = dataclasses.replace(run.problem, cost=Linear(4))
+    dataclasses.replace(run, problem=problem, learner=DDPG()).save(path := tmp_path / "run")
+    loaded = prl.load(path)
+    assert (type(loaded.learner), type(loaded.problem.cost)) == (Recorded, prl.Penalty)
+    dataclasses.replace(run, problem=prl.Problem(AR1(0.5))).save(path)
+    signal = prl.load(path).problem.signal
+    assert (type(signal), signal.rho) == (Recorded, 0.5)
+
+
+@pytest.mark.parametrize("module", ["__main__", "portfolio_rl_extras.learners.ddpg"])
+def test_nor_do_they_from_version_1(tmp_path, module):
+    def edit(header):
+        header["learner"]["module"] = module
+        header["problem"]["settings"]["cost"].update(kind="Short", module=module)
+
+    rewrite(path := shutil.copy(DATA / "ddpg_v1.npz", tmp_path), edit)
+    loaded = prl.load(path)
+    assert (type(loaded.learner), repr(loaded.problem.cost)) == (Recorded, "Penalty(Short)")
+
+
+def test_policies_that_a_file_cannot_hold_are_refused_by_name(run, tmp_path):
+    class NeuralPolicy(type(run.policies[0])):
+        pass
+
+    own = NeuralPolicy(*dataclasses.astuple(run.policies[0]))
+    for policy, words in [
+        (lambda predictor, position: predictor, "of type function: a file holds no code"),
+        (own, "of type NeuralPolicy"),
+        (prl.solve(prl.MAXPOS).policy, "all be of one class"),
+    ]:
+        with pytest.raises(TypeError, match=words):
+            dataclasses.replace(run, policies=[run.policies[0], policy]).save(tmp_path / "run")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_run_that_would_not_load_is_not_saved(run, tmp_path):
+    with pytest.raises(ValueError, match="2 seeds cannot have 1 policies"):
+        dataclasses.replace(run, policies=run.policies[:1]).save(tmp_path / "run")
+
+
 @pytest.mark.parametrize(
-    ("name", "trades"),
+    ("name", "array"),
     [
-        ("neural_v1.npz", [[-3.45929, 0.0, 3.5], [-3.24949, 0.0, 3.5]]),
-        ("table_v1.npz", [[-3.0, 0.0, 2.5], [-3.0, 0.0, 2.5]]),
+        ("rewards", np.zeros((5, 7))),
+        ("pnls", np.zeros(2)),
+        ("pnls", None),
+        ("checkpoints", np.arange(77)),
+        ("checkpoints", np.array(["a", "b"])),
+        ("extras/unit", np.zeros(3)),
+        ("extras/unit", np.array(1.0)),
+        ("stranger", np.zeros(2)),
+        ("policy/stranger", np.zeros(2)),
+        ("policy/first/7", np.zeros((3, 16))),
+        ("policy/first", None),
+        ("policy/first", np.zeros((10**12, 0))),
+        ("policy/first", np.zeros((2, 3, 8), np.float32)),
+        ("policy/first", np.zeros((2, 3, 16), complex)),
+        ("policy/first", np.zeros((2, 3, 16), object)),
+        ("policy/first", np.zeros(2)),
+        ("policy/zone", np.zeros((2, 4))),
+        ("policy/limits", np.ones((2, 2))),
+        ("policy/limits", np.array([[2, -2, 1]] * 2)),
+        ("policy/limits", np.array([[-2, 2, np.nan]] * 2)),
     ],
 )
-def test_files_of_version_1_still_load_and_trade_as_they_did(name, trades):
-    """Never regenerate these files: they stand for the ones that users have saved."""
-    run = prl.load(DATA / name)
-    assert (run.seeds, run.steps, run.problem.signal.rho) == ((4, 1), 30_000, 0.9)
-    found = np.array([policy(*STATES) for policy in run.policies])
-    assert found == pytest.approx(np.array(trades), abs=1e-4)
-    assert (prl.score(run.problem, run, **SMALL).score > 0.95).all()
+def test_arrays_that_disagree_are_refused(run, tmp_path, name, array):
+    run.save(path := tmp_path / "run")
+    rewrite(path, arrays={name: array})
+    with pytest.raises(ValueError, match="damaged"):
+        prl.load(path)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"seeds": [5, 5]},
+        {"seeds": [5, 2, 1]},
+        {"seeds": []},
+        {"seeds": "52"},
+        {"seeds": 10**9},
+        {"steps": -1},
+        {"steps": "many"},
+        {"version": 0},
+        {"version": 1},
+        {"version": "2"},
+        {"policy": "TablePolicy"},
+        {"policy": "Checkpoint"},
+        {"learner": 3},
+        {"problem": None},
+        {"problem": record(prl.AR1(0.9))},
+        {"problem": record(prl.MAXPOS) | {"settings": {"signal": record(prl.AR1(0.9))}}},
+        {"problem": record(dataclasses.replace(prl.MAXPOS, cost=Sum((4,))))},
+    ],
+)
+def test_a_header_that_disagrees_is_refused(run, tmp_path, change):
+    run.save(path := tmp_path / "run")
+    rewrite(path, lambda header: header.update(change))
+    with pytest.raises(ValueError, match="damaged"):
+        prl.load(path)

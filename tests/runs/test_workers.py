@@ -1,5 +1,6 @@
 """Real training in real processes, and the faults that they meet."""
 
+import dataclasses
 import os
 import signal
 import subprocess
@@ -7,10 +8,13 @@ import sys
 import threading
 import time
 
+import joblib
 import psutil
 import pytest
 
 import portfolio_rl as prl
+from portfolio_rl.runs import workers
+from portfolio_rl.runs.planning import Task
 
 JOB = prl.Job(prl.MAXPOS, prl.DDPG(pretraining=200), seeds=4, steps=2000)
 PRELUDE = """
@@ -62,13 +66,13 @@ prl.train_all([prl.Job(own, job.learner, 1, 10**9), job], store="cut", workers=2
         try:
             wait_until(lambda: list(tmp_path.glob("cut/*.npz")) or script.poll() is not None)
             assert script.stdout.readline() == b"True\n"
-            workers = psutil.Process(script.pid).children(recursive=True)
-            assert len(workers) >= 2
+            children = psutil.Process(script.pid).children(recursive=True)
+            assert len(children) >= 2
             if stop == "Ctrl-C":
                 os.killpg(script.pid, signal.SIGINT)
             else:
                 script.kill()
-            wait_until(lambda: script.poll() is not None and not any(map(alive, workers)))
+            wait_until(lambda: script.poll() is not None and not any(map(alive, children)))
         finally:
             script.kill()
     for store in ("split", "cut"):
@@ -92,3 +96,46 @@ def test_a_cluster_gives_the_same_bits_though_a_worker_is_killed(serial, tmp_pat
         assert killed
         killer.join()
     assert prl.Store(tmp_path).path(JOB).read_bytes() == serial
+
+
+@pytest.mark.parametrize("backend", ["multiprocessing", "threading", "sequential"])
+def test_each_of_joblibs_back_ends_gives_the_same_bits(backend, serial, tmp_path):
+    with joblib.parallel_config(backend):
+        prl.train_all([JOB], store=tmp_path, workers=2, progress=False)
+    assert prl.Store(tmp_path).path(JOB).read_bytes() == serial
+
+
+def test_ctrl_c_while_workers_are_still_starting_prints_nothing_of_theirs(tmp_path):
+    script = """
+import signal, threading, time
+signal.signal(signal.SIGINT, signal.default_int_handler)
+def announce():
+    while len(multiprocessing.active_children()) < 2:
+        time.sleep(0.01)
+    time.sleep(0.2)  # they are now importing the library
+    print(flush=True)
+import multiprocessing
+threading.Thread(target=announce, daemon=True).start()
+try:
+    prl.train(job.problem, job.learner, 2, 10**8, workers=2, progress=False)
+except KeyboardInterrupt:
+    print("stopped")
+"""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    command = [sys.executable, "-c", PRELUDE + script]
+    with subprocess.Popen(command, start_new_session=True, **pipes) as client:
+        try:
+            client.stdout.readline()
+            os.killpg(client.pid, signal.SIGINT)
+            assert client.communicate(timeout=120) == ("stopped\n", "")
+        finally:
+            client.kill()
+
+
+def test_a_worker_with_other_code_than_its_client_trains_nothing(trainer):
+    code = JOB.library_code
+    modules = code.modules | {"portfolio_rl.learners.ddpg": "what the client holds"}
+    other = dataclasses.replace(code, modules=modules, digest="another")
+    with pytest.raises(RuntimeError, match=r"other code.* in portfolio_rl\.learners\.ddpg\. "):
+        workers._train(0, Task(JOB, JOB.seeds), other, done=None)
+    assert trainer.calls == []

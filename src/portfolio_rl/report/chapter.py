@@ -19,6 +19,7 @@ import PIL.Image
 from IPython.display import Image, Markdown, display
 from matplotlib.figure import Figure
 
+from portfolio_rl.archive import write_atomically
 from portfolio_rl.evaluation.scoring import score
 from portfolio_rl.evaluation.theme import LABELS
 from portfolio_rl.problem.definition import LINEAR_COST, Problem
@@ -28,8 +29,7 @@ from portfolio_rl.references.grid.solver import solve
 from portfolio_rl.report import studies
 from portfolio_rl.report.figures.comparison import label
 from portfolio_rl.report.stored_peers import Peer
-from portfolio_rl.runs.code_digest import module_digests
-from portfolio_rl.runs.run_file import write_atomically
+from portfolio_rl.runs.code_digest import code_of
 from portfolio_rl.runs.training import Job, Run, Store, train_all
 
 _LONG_TABLE = 100  # rows; of a longer table, only the start is shown
@@ -204,7 +204,7 @@ def _shared_score(problem: Problem, policies: list[Any]) -> pd.DataFrame:
     folder = os.environ.get("PORTFOLIO_RL_SCORES")
     if not folder or (problem.cost + problem.risk).is_custom:  # an edit to which would go unseen
         return score(problem, policies).reset_index(drop=True)
-    code = module_digests({score.__module__, type(policies[0]).__module__})
+    code = code_of(score.__module__, type(policies[0]).__module__).digest
     path = Path(folder, joblib.hash([repr(problem), policies, code, np.__version__]))
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)

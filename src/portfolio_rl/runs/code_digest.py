@@ -1,92 +1,54 @@
-"""A digest of the code that trains, blind to comments, docstrings, layout and Python's version.
+"""A digest of some of the library's modules, and of all that they import from it."""
 
-It describes the code that this process holds, which in a long-lived kernel or worker may be older
-than the files. So the package imports this module first, and it notes each source as it is loaded.
-"""
-
-import ast
 import hashlib
-import importlib.util
-import sys
-from collections.abc import Iterable, Iterator
-from functools import cache
-from pathlib import Path
-from typing import Any
+import json
+from dataclasses import dataclass
+from functools import cache, partial
 
-PACKAGE = "portfolio_rl"
-_sources: dict[str, list[bytes]] = {}  # by module, each version that this process has read
+from portfolio_rl.runs.code_outline import Outline, outline
+from portfolio_rl.runs.sources import SOURCES
 
 
-def _read(module: str) -> list[bytes]:
-    """Note a module's source as it now stands. A package or a foreign module has none."""
-    package, *parts = module.split(".")
-    if package != PACKAGE or not parts:
-        return []
-    path = Path(__file__).parents[1].joinpath(*parts).with_suffix(".py")
-    if path.is_file():
-        _sources.setdefault(module, []).append(path.read_bytes())
-    return _sources.get(module, [])
+def digest(value: object) -> str:
+    """The SHA-256 of JSON values."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
-class _Witness:
-    """Sees every import, and leaves the loading to Python."""
+@dataclass(frozen=True)
+class Code:
+    """Modules as they stood when a process imported the package."""
 
-    def find_spec(self, module: str, path: Any = None, target: Any = None) -> None:
-        _read(module)
+    modules: dict[str, str]  # the digest of each one's outline
+    digest: str  # of those, and of which imports from which; their names play no part
 
-
-sys.meta_path.insert(0, _Witness())
-
-
-def _is_docstring(node: Any) -> bool:
-    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-
-
-def _outline(node: Any) -> str:
-    """Like `ast.dump`, without the empty fields and strings that differ between Pythons."""
-    if isinstance(node, list):
-        return f"[{','.join(_outline(item) for item in node if not _is_docstring(item))}]"
-    if isinstance(node, ast.Constant):
-        return f"Constant({node.value!a})"
-    if isinstance(node, ast.JoinedStr):
-        return "f" + _outline([part for part in node.values if getattr(part, "value", 0) != ""])
-    if isinstance(node, ast.AST):
-        fields = sorted(field for field in ast.iter_fields(node) if field[1] not in (None, []))
-        return f"{type(node).__name__}({','.join(f'{k}={_outline(v)}' for k, v in fields)})"
-    return ascii(node)
-
-
-def _imports(tree: ast.AST, module: str) -> Iterator[str]:
-    """Every name that an import statement anywhere in `tree` might mean as a module."""
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            relative = "." * node.level + (node.module or "")
-            base = importlib.util.resolve_name(relative, module.rpartition(".")[0])
-            yield from (base, *(f"{base}.{alias.name}" for alias in node.names))
+    def edited(self) -> list[str]:
+        """The modules of which this process may by now hold another version."""
+        return [
+            module
+            for module in self.modules
+            if module not in SOURCES or SOURCES[module].may_differ(partial(_means_the_same, module))
+        ]
 
 
 @cache
-def _parse(module: str, source: bytes) -> tuple[str, frozenset[str]]:
-    tree = ast.parse(source, module)
-    return digest(_outline(tree)), frozenset(_imports(tree, module))
+def code_of(*roots: str) -> Code:
+    """The modules `roots`, and all of the library that they import, even within functions."""
+    modules = list(dict.fromkeys(roots))  # a module's place in this list stands in for its name
+    links = []
+    for module in modules:  # a breadth-first search, which lengthens the list as it goes
+        imports = _outline(module).imports
+        modules += [each for each in dict.fromkeys(imports) if each not in modules]
+        links.append([modules.index(each) for each in imports])
+    digests = {module: digest(_outline(module).text) for module in modules}
+    return Code(digests, digest([list(digests.values()), links]))
 
 
-def digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()
+@cache
+def _outline(module: str) -> Outline:
+    if module not in SOURCES:  # a file that is newer than this process, and so counts as edited
+        return Outline("", ())
+    return outline(SOURCES[module].text, SOURCES[module].package)
 
 
-def module_digests(roots: Iterable[str]) -> dict[str, str]:
-    """The library's modules among `roots` and all that they import, each with its digest.
-
-    A module that was reloaded after an edit has both digests, as objects of either may be alive.
-    """
-    digests: dict[str, str] = {}
-    waiting = set(roots)
-    while waiting:
-        module = waiting.pop()
-        if parsed := [_parse(module, source) for source in _sources.get(module) or _read(module)]:
-            digests[module] = "+".join(dict.fromkeys(code for code, _ in parsed))
-            waiting |= {name for _, names in parsed for name in names} - digests.keys()
-    return dict(sorted(digests.items()))
+def _means_the_same(module: str, text: bytes) -> bool:
+    return outline(text, SOURCES[module].package) == _outline(module)

@@ -1,22 +1,23 @@
 """What to train, and the key under which its result may be reused."""
 
 import dataclasses
-import json
 import re
 from collections.abc import Iterable
-from functools import cached_property
 from typing import Any
 
 from portfolio_rl.checks import COUNT, INDEX, check_memory, checked
 from portfolio_rl.problem.definition import Problem, check_problem
 from portfolio_rl.problem.penalties import Penalty
-from portfolio_rl.runs.code_digest import PACKAGE, digest, module_digests
+from portfolio_rl.runs.code_digest import Code, code_of, digest
 from portfolio_rl.runs.settings_json import Recorded, classes, record
+from portfolio_rl.runs.sources import PACKAGE, in_library
 
 _RESULT_BYTES = 10_000  # about what one trained agent keeps in memory
+_KEY_DIGITS = 12  # in a file's name: a million jobs collide with a chance of 1 in 500
+_TRAINING_LOOP = f"{PACKAGE}.learners.population"
 
 
-def _checked_seeds(seeds: Any) -> tuple[int, ...]:
+def checked_seeds(seeds: int | Iterable[int]) -> tuple[int, ...]:
     if isinstance(seeds, str) or not isinstance(seeds, Iterable):
         seeds = range(checked("seeds", seeds, COUNT))
     if isinstance(seeds, range):
@@ -28,7 +29,7 @@ def _checked_seeds(seeds: Any) -> tuple[int, ...]:
     return seeds
 
 
-def _check_learner(learner: Any) -> None:
+def _check_learner(learner: object) -> None:
     if isinstance(learner, type):
         raise TypeError(f"learner must be an instance: write {learner.__name__}(), with brackets")
     if isinstance(learner, Recorded):
@@ -42,34 +43,58 @@ class Job:
     """One agent to train for each of `seeds` (a count or a list), on `steps` steps of data."""
 
     problem: Problem
-    learner: Any
-    seeds: Any = 16  # kept as a tuple
+    learner: Any  # a `learners.population.Learner`, whose settings its user may read
+    seeds: Any = 16  # given as a count or any iterable, and kept as a tuple
     steps: int = 1_000_000
 
     def __post_init__(self) -> None:
         check_problem(self.problem)
         _check_learner(self.learner)
-        object.__setattr__(self, "seeds", _checked_seeds(self.seeds))
+        object.__setattr__(self, "seeds", checked_seeds(self.seeds))
         object.__setattr__(self, "steps", checked("steps", self.steps, COUNT))
 
-    @cached_property
+    @property
+    def library_code(self) -> Code:
+        """All of the library that trains this job."""
+        kinds = classes([self.problem, self.learner])
+        modules = [base.__module__ for kind in kinds for base in kind.__mro__]
+        return code_of(_TRAINING_LOOP, *filter(in_library, modules))
+
+    @property
     def code(self) -> dict[str, str]:
         """The digest of each module of the library that trains this job."""
-        kinds = classes([self.problem, self.learner])
-        roots = {base.__module__ for kind in kinds for base in kind.__mro__}
-        return module_digests({f"{PACKAGE}.learners.population", *roots})
+        return dict(self.library_code.modules)
 
-    @cached_property
+    @property
+    def own_code(self) -> list[str]:
+        """The names of the classes in this job that are, or that wrap, a user's own code."""
+        kinds = dict.fromkeys(classes([self.problem, self.learner]))
+        own = [kind for kind in kinds if kind is Penalty or not in_library(kind.__module__)]
+        return [kind.__name__ for kind in own]
+
+    @property
     def key(self) -> str | None:
-        """A digest of settings and code. None with a user's own code, whose changes are unseen."""
-        for kind in classes([self.problem, self.learner]):
-            if kind is Penalty or not kind.__module__.startswith(f"{PACKAGE}."):
-                return None
+        """A digest of settings and code, or None where the code is not known for certain.
+
+        That is so with a user's own code, and after an edit to the library under this process.
+        """
+        if self.own_code or self.library_code.edited():
+            return None
         settings = record([self.problem, self.learner, self.seeds, self.steps])
-        return digest(json.dumps([settings, self.code], sort_keys=True))
+        return digest([settings, self.library_code.digest])
 
     @property
     def name(self) -> str:
         """Such as post_decision-5f0c1d2e3a4b: the stem of the stored run's file."""
         learner = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", type(self.learner).__name__).lower()
-        return f"{learner}-{self.key[:12]}" if self.key else learner
+        key = self.key
+        return f"{learner}-{key[:_KEY_DIGITS]}" if key else learner
+
+
+def checked_jobs(jobs: Iterable[Job]) -> list[Job]:
+    """An argument `jobs` as a list. A lone job is taken for a list of one."""
+    jobs = list(jobs) if isinstance(jobs, Iterable) else [jobs]
+    for job in jobs:
+        if not isinstance(job, Job):
+            raise TypeError(f"jobs must be a list of Job(problem, learner, ...), not {job!r}")
+    return jobs

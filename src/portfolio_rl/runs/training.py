@@ -1,39 +1,39 @@
-"""Train jobs on all cores, and keep what is finished."""
+"""`train` and `train_all`: take what the store has, train the rest, and store that.
+
+A job's seeds train in populations, side by side. A `_Tally` gathers one job's populations, from the
+store and from the workers, until it has every seed.
+"""
 
 import dataclasses
-import math
-import os
+import warnings
 from collections.abc import Iterable
 from contextlib import closing
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING
 
-import joblib
-import psutil
-
-from portfolio_rl.checks import COUNT, check_memory, checked
+from portfolio_rl.archive import PathLike
+from portfolio_rl.checks import COUNT, checked
 from portfolio_rl.learners.suitability import check_learnable
 from portfolio_rl.problem.definition import Problem
-from portfolio_rl.runs.jobs import Job
-from portfolio_rl.runs.run_file import Run, join, load
+from portfolio_rl.runs.jobs import Job, checked_jobs
+from portfolio_rl.runs.planning import Task, local_workers, split_into_populations
+from portfolio_rl.runs.run import Run, join, load
 from portfolio_rl.runs.store import Store
-from portfolio_rl.runs.workers import cluster, train_populations
+from portfolio_rl.runs.workers import Result, cluster, train_populations
+
+if TYPE_CHECKING:
+    from portfolio_rl.learners.population import Learner  # loads torch
 
 __all__ = ["Job", "Run", "Store", "load", "train", "train_all"]
-
-POPULATION = 16  # seeds at most; more share an update's fixed cost no better
-_TINY = 2_000_000  # agent-steps that take no longer than starting workers would
-_WORKER_BYTES = 500_000_000  # Python, torch and numba, before any agent
-
-StoreLike = Store | str | os.PathLike[str] | None
 
 
 def train(
     problem: Problem,
-    learner: Any,
+    learner: "Learner",
     seeds: int | Iterable[int] = 16,
     steps: int = 1_000_000,
     *,
-    store: StoreLike = None,
+    store: Store | PathLike | None = None,
     workers: int | None = None,
     progress: bool = True,
 ) -> Run:
@@ -49,7 +49,7 @@ def train(
 def train_all(
     jobs: Iterable[Job],
     *,
-    store: StoreLike = None,
+    store: Store | PathLike | None = None,
     workers: int | None = None,
     retrain: bool = False,
     progress: bool = True,
@@ -59,74 +59,99 @@ def train_all(
 
     `retrain` ignores what the store holds. `scheduler` is the address of a Dask cluster.
     """
-    jobs = list(jobs) if isinstance(jobs, Iterable) else [jobs]
-    if strays := [job for job in jobs if not isinstance(job, Job)]:
-        raise TypeError(f"jobs must be a list of Job(problem, learner, ...), not {strays[0]!r}")
+    jobs = checked_jobs(jobs)
     if workers is not None:
         workers = checked("workers", workers, COUNT)
     if store is not None and not isinstance(store, Store):
         store = Store(store)
 
-    firsts = [jobs.index(job) for job in jobs]  # a repeated job is trained once
-    found: dict[int, list[Run]] = {i: [] for i in firsts}
-    if store and not retrain:
-        found = {i: [run] if (run := store.get(jobs[i])) else store.parts(jobs[i]) for i in found}
-
-    def missing(i: int) -> tuple[int, ...]:
-        held = {seed for run in found[i] for seed in run.seeds}
-        return tuple(seed for seed in jobs[i].seeds if seed not in held)
-
-    def whole(i: int) -> Run:
-        job = jobs[i]  # a worker hands back copies, which differ from a user's own functions
-        run = join(found[i], job.seeds)
-        return dataclasses.replace(run, problem=job.problem, learner=job.learner)
-
-    pending = {i: seeds for i in found if (seeds := missing(i))}
-    for i in found.keys() - pending.keys():
-        if store and len(found[i]) > 1:  # interrupted with every part in hand
-            store.put(jobs[i], whole(i))
-    if pending:
-        for i in pending:
-            check_learnable(jobs[i].problem, jobs[i].learner)
-        if store:
-            store.check_writable()
-        with cluster(scheduler) as remote:
-            todo = [(jobs[i], seeds) for i, seeds in pending.items()]
-            workers = remote or _local_workers(todo, workers)
-            tasks = _split(todo, workers)
-            workers = workers if remote or len(tasks) > 1 else 1
-            with closing(train_populations(tasks, workers, progress)) as finished:
-                for index, run in finished:
-                    found[i := jobs.index(tasks[index][0])].append(run)
-                    if store:
-                        store.put(jobs[i], run if missing(i) else whole(i))
-    runs = {i: whole(i) for i in found}
-    return [runs[i] for i in firsts]
+    tallies: list[_Tally] = []
+    for job in jobs:
+        if all(tally.job != job for tally in tallies):  # a repeated job is trained once
+            tallies.append(_Tally(job, store))
+    if not retrain:
+        for tally in tallies:
+            tally.take_stored()
+    unfinished = [tally for tally in tallies if tally.missing_seeds]
+    if unfinished:
+        _train_missing(unfinished, workers, progress, scheduler)
+    return [_tally_of(job, tallies).run for job in jobs]
 
 
-def _local_workers(todo: list[tuple[Job, tuple[int, ...]]], asked: int | None) -> int:
-    """As many as were asked for, or are useful, and fit in memory."""
-    largest = 0
-    for job, seeds in todo:
-        agents = min(len(seeds), POPULATION)
-        needed = _WORKER_BYTES + agents * job.learner.bytes_per_agent(job.steps)
-        check_memory(needed, f"training {agents} seeds together for {job.steps:,} steps")
-        largest = max(largest, needed)
-    if asked is None:
-        tiny = sum(len(seeds) * job.steps for job, seeds in todo) <= _TINY
-        asked = 1 if tiny else joblib.cpu_count()
-    agents = sum(len(seeds) for _, seeds in todo)
-    return min(asked, agents, int(psutil.virtual_memory().total // largest))
+def _train_missing(
+    tallies: list["_Tally"], workers: int | None, progress: bool, scheduler: str | None
+) -> None:
+    for tally in tallies:
+        check_learnable(tally.job.problem, tally.job.learner)
+    for tally in tallies:
+        tally.check_storable()
+    tasks = [Task(tally.job, tally.missing_seeds) for tally in tallies]
+    with cluster(scheduler) as remote_workers:
+        workers = remote_workers or local_workers(tasks, workers)
+        populations = split_into_populations(tasks, workers)
+        if len(populations) == 1 and not remote_workers:
+            workers = 1  # which is this process
+        with closing(train_populations(populations, workers, progress)) as finished:
+            for population, result in finished:
+                _tally_of(population.job, tallies).add(result)
 
 
-def _split(
-    todo: list[tuple[Job, tuple[int, ...]]], workers: int
-) -> list[tuple[Job, tuple[int, ...]]]:
-    """Populations, longest first, as large as they can be without leaving workers idle."""
-    total = sum(len(seeds) * job.steps for job, seeds in todo)
-    tasks = []
-    for job, seeds in todo:
-        share = max(1, round(workers * len(seeds) * job.steps / total))
-        count = min(len(seeds), share * math.ceil(len(seeds) / (POPULATION * share)))
-        tasks += [(job, seeds[i::count]) for i in range(count)]
-    return sorted(tasks, key=lambda task: -len(task[1]) * task[0].steps)
+@dataclasses.dataclass
+class _Tally:
+    """The populations of one job that are in hand."""
+
+    job: Job
+    store: Store | None
+    populations: list[Run] = dataclasses.field(default_factory=list)
+
+    @property
+    def missing_seeds(self) -> tuple[int, ...]:
+        held = {seed for population in self.populations for seed in population.seeds}
+        return tuple(seed for seed in self.job.seeds if seed not in held)
+
+    @cached_property
+    def run(self) -> Run:
+        """The whole run, once no seed is missing."""
+        run = join(self.populations, self.job.seeds)
+        # A worker hands back copies of these, which differ from a user's own functions.
+        return dataclasses.replace(run, problem=self.job.problem, learner=self.job.learner)
+
+    def take_stored(self) -> None:
+        if self.store is None:
+            return
+        whole = self.store.get(self.job)
+        self.populations = self.store.parts(self.job) if whole is None else [whole]
+        if whole is None and not self.missing_seeds:  # interrupted with every part in hand
+            self.store.put(self.job, self.run)
+
+    def check_storable(self) -> None:
+        """Say now, rather than after training, that the run cannot be stored."""
+        if self.store is None:
+            return
+        self.store.check_writable()
+        if self.job.own_code:
+            self._forgo_store(
+                f"the store could not see a change to your own {', '.join(self.job.own_code)}. "
+                "Keep it with run.save(path)"
+            )
+        else:
+            self._forgo_store_if(self.job.library_code.edited())
+
+    def add(self, result: Result) -> None:
+        self.populations.append(result.run)
+        self._forgo_store_if(result.edited or self.job.library_code.edited())
+        if self.store is not None:
+            self.store.put(self.job, result.run if self.missing_seeds else self.run)
+
+    def _forgo_store_if(self, edited: list[str]) -> None:
+        if edited and self.store is not None:
+            self._forgo_store(f"{', '.join(edited)} changed after Python started. Restart it")
+
+    def _forgo_store(self, reason: str) -> None:
+        learner = type(self.job.learner).__name__
+        warnings.warn(f"This run of {learner} will not be stored, as {reason}.", stacklevel=2)
+        self.store = None
+
+
+def _tally_of(job: Job, tallies: list[_Tally]) -> _Tally:
+    return next(tally for tally in tallies if tally.job == job)

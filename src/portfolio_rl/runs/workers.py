@@ -1,109 +1,129 @@
 """Train populations through joblib: in this process, in local workers or on a cluster."""
 
-import dataclasses
 import os
 import signal
-import tempfile
 import threading
 import time
 from collections.abc import Generator, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
+from typing import NamedTuple
 
 import joblib
-import numpy as np
 import psutil
-from tqdm import tqdm
+from joblib.parallel import LokyBackend, MultiprocessingBackend, get_active_backend
 
-from portfolio_rl.runs.jobs import Job
-from portfolio_rl.runs.run_file import Run
+from portfolio_rl.arrays import Floats
+from portfolio_rl.runs.code_digest import Code
+from portfolio_rl.runs.planning import Task
+from portfolio_rl.runs.progress import progress_bar
+from portfolio_rl.runs.run import Run
 
-
-def _follow(client_pid: int) -> None:
-    """Start a local worker: leave Ctrl-C to the client, and end when the client does."""
-
-    def watch() -> None:
-        with suppress(psutil.NoSuchProcess):
-            client = psutil.Process(client_pid)
-            while client.is_running() and client.status() != psutil.STATUS_ZOMBIE:
-                time.sleep(0.5)
-        os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=watch, daemon=True).start()
+_WATCH_SECONDS = 0.5  # how long a worker may outlive its client
 
 
-def _check_code(job: Job, seeds: tuple[int, ...]) -> None:
-    here = dataclasses.replace(job, seeds=seeds).code  # a new Job looks at this process's code
-    if differing := sorted({module for module, _ in here.items() ^ job.code.items()}):
-        raise RuntimeError(
-            f"a worker holds other code than this job was keyed on, in {', '.join(differing)}. "
-            "After an edit, restart Python; on a cluster, install one version everywhere."
-        )
+class Result(NamedTuple):
+    run: Run
+    edited: list[str]  # modules that changed under the worker, so that no key describes the run
 
 
-def _train(index: int, job: Job, seeds: tuple[int, ...], done: np.ndarray) -> tuple[int, Run]:
+def train_populations(
+    populations: list[Task], workers: int, progress: bool
+) -> Generator[tuple[Task, Result], None, None]:
+    """Start the populations in order, and yield each with its result as it finishes."""
+    with progress_bar([task.agent_steps for task in populations], progress) as done:
+        # A slice each: Dask would keep a larger array on one worker, and lose it with that worker.
+        calls = [
+            joblib.delayed(_train)(number, task, task.job.library_code, done[number : number + 1])
+            for number, task in enumerate(populations)
+        ]
+        with closing(_start(calls, workers)) as results:
+            for number, result in results:
+                done[number] = 1  # all that is heard from a remote worker
+                yield populations[number], result
+
+
+def _train(number: int, task: Task, client_code: Code, done: Floats) -> tuple[int, Result]:
+    """What a worker does. Results come back in any order, so each carries its task's number."""
     from portfolio_rl.learners.population import train_population  # loads torch
 
-    _check_code(job, seeds)
+    job, seeds = task
+    code = job.library_code
+    _check_same_code(code, client_code)
+    code.edited()  # a look now lets a comment be edited during the training
     start = time.thread_time()
     try:
         trained = train_population(job.problem, job.learner, seeds, job.steps, done.fill)
     except Exception as error:
         error.add_note(f"This happened while training {job}.")
         raise
-    seconds = time.thread_time() - start
-    _check_code(job, seeds)  # training may have imported more
-    results = trained.policies, trained.checkpoints, trained.rewards, trained.pnls, trained.extras
-    return index, Run(job.problem, job.learner, seeds, job.steps, *results, seconds)
+    run = Run(
+        job.problem,
+        job.learner,
+        seeds,
+        job.steps,
+        trained.policies,
+        trained.checkpoints,
+        trained.rewards,
+        trained.pnls,
+        trained.extras,
+        cpu_seconds=time.thread_time() - start,
+    )
+    return number, Result(run, code.edited())
 
 
-@contextmanager
-def _progress(sizes: list[int], show: bool) -> Iterator[np.ndarray]:
-    """Each task's fraction done, in memory that local workers share, and a bar that watches it."""
-    style = "{desc}: {percentage:3.0f}%|{bar}| {elapsed} so far, {remaining} left"
-    with (
-        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
-        tqdm(desc="Training", total=1, bar_format=style, smoothing=0, disable=not show) as bar,
-    ):
-        done = np.memmap(os.path.join(folder, "done"), float, "w+", shape=len(sizes))
-        stop = threading.Event()
-
-        def watch() -> None:
-            stopping = False
-            while not stopping:
-                stopping = stop.wait(0.5)
-                bar.n = min(1.0, float(np.average(done, weights=sizes)))
-                bar.refresh()
-
-        (watcher := threading.Thread(target=watch, daemon=True)).start()
-        try:
-            yield done
-        finally:
-            stop.set()
-            watcher.join()
+def _check_same_code(code: Code, client_code: Code) -> None:
+    if code.digest != client_code.digest:
+        differing = {module for module, _ in code.modules.items() ^ client_code.modules.items()}
+        raise RuntimeError(
+            f"a worker holds other code than its client, in {', '.join(differing) or 'an import'}. "
+            "After an edit, restart Python; on a cluster, install one version everywhere."
+        )
 
 
-def train_populations(
-    tasks: list[tuple[Job, tuple[int, ...]]], workers: int, progress: bool
-) -> Generator[tuple[int, Run], None, None]:
-    """Train each job's given seeds, starting in order. Yield (index, run) as each finishes."""
-    for job, _ in tasks:
-        _ = job.code  # fixed here, so that it travels with the job
+def _start(calls: list[object], workers: int) -> Generator[tuple[int, Result], None, None]:
+    """Hand the calls to the joblib back end that the user has chosen, or else to loky."""
+    backend, _ = get_active_backend()
+    if type(backend) is MultiprocessingBackend:
+        # It can neither send a lambda nor return results one by one. Loky's processes do both.
+        backend = LokyBackend()
     parallel = joblib.Parallel(
         workers,
+        backend,
         return_as="generator_unordered",
         batch_size=1,
         pre_dispatch="all",
-        initializer=_follow,
+        initializer=_end_with_client,
         initargs=(os.getpid(),),
     )
-    with _progress([len(seeds) * job.steps for job, seeds in tasks], progress) as done:
-        # A slice each: Dask would keep a larger array on one worker, and lose it with that worker.
-        calls = (joblib.delayed(_train)(i, *task, done[i : i + 1]) for i, task in enumerate(tasks))
-        with closing(parallel(calls)) as results:
-            for index, run in results:
-                done[index] = 1  # all that is heard from a remote worker
-                yield index, run
+    with _ignoring_ctrl_c() if isinstance(backend, LokyBackend) else nullcontext():
+        return parallel(calls)
+
+
+@contextmanager
+def _ignoring_ctrl_c() -> Iterator[None]:
+    """Processes that start within this inherit it, and so leave Ctrl-C to their client."""
+    if threading.current_thread() is not threading.main_thread():  # only that one may set signals
+        yield
+        return
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+
+
+def _end_with_client(client_pid: int) -> None:
+    """Set up a local worker: leave Ctrl-C to the client, and end when the client does."""
+
+    def watch() -> None:
+        with suppress(psutil.NoSuchProcess):
+            client = psutil.Process(client_pid)
+            while client.is_running() and client.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(_WATCH_SECONDS)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # for one that replaces an idle worker, later
+    threading.Thread(target=watch, daemon=True).start()
 
 
 @contextmanager

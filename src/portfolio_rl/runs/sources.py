@@ -1,0 +1,91 @@
+"""The library's source files, as they stood when this process imported the package.
+
+Modules load later, on first use, and a kernel or a worker may outlive many edits. So the package
+reads every file at its start, and `may_differ` tells when that reading can no longer be trusted.
+"""
+
+import importlib
+import re
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib.machinery import ModuleSpec
+from pathlib import Path
+
+PACKAGE = "portfolio_rl"
+_ROOT = Path(__file__).absolute().parents[1]
+
+
+@dataclass
+class Source:
+    """One module's text, and the state of its file and its import when the two last agreed."""
+
+    module: str
+    path: Path
+    text: bytes
+    stamp: tuple[int, ...]
+    spec: ModuleSpec | None = None  # Python makes a new one at each import or reload
+
+    @property
+    def package(self) -> str:
+        """What the module's relative imports start from."""
+        return self.module if self.path.stem == "__init__" else self.module.rpartition(".")[0]
+
+    def may_differ(self, means_the_same: Callable[[bytes], bool]) -> bool:
+        """Whether this process may hold, or be about to load, other code than `text`.
+
+        A file that was rewritten with the same meaning is harmless, unless the module has also
+        been loaded since the last look: in between, the file could have held anything.
+        """
+        spec = getattr(sys.modules.get(self.module), "__spec__", None)
+        try:
+            stamp = _stamp(self.path)
+            rewritten = stamp != self.stamp
+            if rewritten and (spec is not self.spec or not means_the_same(self.path.read_bytes())):
+                return True
+        except (OSError, SyntaxError):  # moved away, or saved in the middle of an edit
+            return True
+        self.stamp, self.spec = stamp, spec
+        return False
+
+
+def _stamp(path: Path) -> tuple[int, ...]:
+    """Changes at every write, even one that restores the old contents and date."""
+    status = path.stat()
+    return status.st_mtime_ns, status.st_ctime_ns, status.st_size
+
+
+def _read_sources() -> dict[str, Source]:
+    paths = {}
+    for path in sorted(_ROOT.rglob("*.py")):
+        names = path.relative_to(_ROOT).with_suffix("").parts
+        if all(name.isidentifier() for name in names):  # not an editor's backup
+            paths[".".join([PACKAGE, *names]).removesuffix(".__init__")] = path
+    paths[PACKAGE] = _ROOT / "__init__.pyi"  # the imports that the package makes lazily
+    sources = {}
+    for module, path in paths.items():
+        if path.is_file():
+            stamp = _stamp(path)  # first, so that a write during the reading shows later
+            sources[module] = Source(module, path, path.read_bytes(), stamp)
+    return sources
+
+
+SOURCES = _read_sources()
+
+
+def in_library(module: str) -> bool:
+    return module.partition(".")[0] == PACKAGE
+
+
+def find_class(name: str, *rooms: str) -> type:
+    """The class of this name, wherever in `rooms` it is defined. Only its module is imported."""
+    definition = re.compile(rb"^class %b\b" % re.escape(name.encode()), re.MULTILINE)
+    prefixes = tuple(f"{PACKAGE}.{room}." for room in rooms)
+    modules = [
+        module
+        for module, source in SOURCES.items()
+        if module.startswith(prefixes) and definition.search(source.text)
+    ]
+    if len(modules) != 1:
+        raise LookupError(f"the library has {len(modules)} classes named {name}")
+    return getattr(importlib.import_module(modules[0]), name)
