@@ -1,12 +1,15 @@
 # Each target sets up what it needs: it uses the active Python if that has everything at the
 # pinned versions, and .venv otherwise. `portfolio-rl new` names its own Python in .python.
 PYTHON ?= $(shell cat .python 2>/dev/null || echo python3)
+override PYTHON := $(patsubst ~/%,$(HOME)/%,$(PYTHON))
 export PYTHON NOTEBOOK SCHEDULER SECTIONS
 
 # $(WITH) EXTRAS ARGUMENTS runs a Python that has those extras of pyproject.toml.
-WITH = "$$PYTHON" scripts/environment.py
+# The scripts say in one line that Ctrl-C stopped them; the trap keeps make from adding another.
+WITH = trap 'exit 0' INT; "$$PYTHON" scripts/environment.py
+REPORT = scripts/stoppable.py scripts/make_report.py
 ONLY = $(if $(NOTEBOOK),--notebooks "$$NOTEBOOK")
-TRAIN = $(WITH) $(if $(SCHEDULER),report+dask,report) scripts/report.py build $(ONLY) \
+TRAIN = $(WITH) $(if $(SCHEDULER),report+dask,report) $(REPORT) build $(ONLY) \
 	$(if $(SCHEDULER),--scheduler "$$SCHEDULER")
 
 .PHONY: help report retrain quick site test lab bench peers
@@ -34,24 +37,24 @@ quick:
 	@$(TRAIN) --quick
 
 site:
-	@$(WITH) report scripts/report.py site
+	@$(WITH) report $(REPORT) site
 
 test:
-	@$(WITH) report+test scripts/report.py current
+	@$(WITH) report+test $(REPORT) current
 ifneq ($(wildcard tests),)
 	@$(WITH) report+test -m ruff check
 	@$(WITH) report+test -m ruff format --check
 	@$(WITH) report+test -m mypy
 	@$(WITH) report+test -m pytest -q
 endif
-	@$(WITH) report+test scripts/report.py build --quick
-	@$(WITH) report+test scripts/report.py verify
+	@$(WITH) report+test $(REPORT) build --quick
+	@$(WITH) report+test $(REPORT) verify
 
 lab:
-	@$(WITH) report scripts/report.py lab
+	@$(WITH) report scripts/make_report.py lab
 
 bench:
 	@$(WITH) report+test tests/benchmarks/bench.py $$SECTIONS
 
 peers:
-	@$(WITH) report+sb3 scripts/train_peers.py
+	@$(WITH) report+sb3 scripts/stoppable.py scripts/train_peers.py

@@ -18,20 +18,25 @@ output = "../report"
 import numpy as np
 import pandas as pd
 
-from portfolio_rl.evaluation.statistics import paired_difference, summary
-from portfolio_rl.evaluation.theme import LABELS
-from portfolio_rl.report.chapter import Chapter, say
-from portfolio_rl.report.comparisons import differences, tally
-from portfolio_rl.report.figures.comparison import label, plot_shortfalls
-from portfolio_rl.report.figures.replication import plot_training
-from portfolio_rl.report.studies import (
+import portfolio_rl as prl
+from portfolio_rl.report import (
     BARRIER_VARIANTS,
     DDPG_VARIANTS,
+    LEARNERS,
     PAPER_NOISE,
     POST_DECISION_VARIANTS,
     PROBLEMS,
+    Chapter,
+    beside_published,
+    differences,
+    label,
+    no_trade_zones,
+    plot_shortfalls,
+    plot_training,
+    say,
+    tally,
+    training_shares,
 )
-from portfolio_rl.report.tables import beside_published, no_trade_zones, training_shares
 
 chapter = Chapter(output, quick)
 
@@ -77,9 +82,9 @@ chapter.figure(
 )
 paper = chapter.scores("paper")
 everyone = pd.concat([paper.assign(learner="DDPG, 2.5M steps"), learners], ignore_index=True)
-means = summary(everyone, ["problem", "noise", "learner"])["mean"].unstack(sort=False)
+means = prl.summary(everyone, ["problem", "noise", "learner"])["mean"].unstack(sort=False)
 chapter.table(
-    100 * means.rename(columns=LABELS),
+    100 * means.rename(columns={name: label(name) for name in LEARNERS}),
     "headline",
     "Mean scores, in per cent. The first column gives DDPG the paper's 2.5 million steps.",
     1,
@@ -178,7 +183,7 @@ judge(
 )
 
 # %%
-table = summary(paper, ["problem", "noise"])
+table = prl.summary(paper, ["problem", "noise"])
 rank = table["mean"].groupby(table.index.get_level_values("noise") > 0).rank()
 judge(
     "Maxpos is the hardest problem",
@@ -192,7 +197,7 @@ judge(
 
 # %%
 effects = {
-    name: paired_difference(rows[rows["noise"] > 0], rows[rows["noise"] == 0])
+    name: prl.paired_difference(rows[rows["noise"] > 0], rows[rows["noise"] == 0])
     for name, rows in paper.groupby("problem", sort=False)
 }
 changes = [

@@ -19,10 +19,18 @@ import numpy as np
 import pandas as pd
 
 import portfolio_rl as prl
-from portfolio_rl.references.closed_form import LinearRule, closed_form, linear_reward
-from portfolio_rl.report import tables
-from portfolio_rl.report.chapter import Chapter, say
-from portfolio_rl.report.figures.replication import plot_agents, plot_landscape, plot_training_loop
+from portfolio_rl.report import (
+    Chapter,
+    LinearRule,
+    beside_published,
+    best_agent,
+    linear_reward,
+    paper_table,
+    plot_agents,
+    plot_landscape,
+    plot_training_loop,
+    say,
+)
 
 chapter = Chapter(output, quick)
 problem = prl.QUADRATIC_COST
@@ -61,7 +69,7 @@ problem = prl.QUADRATIC_COST
 # work out the exact reward of every other such pair.
 
 # %%
-rule = closed_form(problem)
+rule = prl.closed_form(problem)
 most = linear_reward(problem, rule)
 grid = product(np.linspace(0.02, 1, 99), np.linspace(0.5, 2.5, 101))
 rows = [(*pair, linear_reward(problem, LinearRule(*pair))) for pair in grid]
@@ -125,7 +133,7 @@ say(
 # %%
 scores = chapter.scores("paper", problem="quadratic_cost")
 by_noise = scores.pivot(index="seed", columns="noise", values="score")
-best, best_noisy = (tables.best_agent(problem, run.policies) for run in (quiet, noisy))
+best, best_noisy = (best_agent(problem, run.policies) for run in (quiet, noisy))
 chapter.figure(
     prl.plot_policy(problem, quiet.policies[best], rule, name="Best agent"),
     "figure_3",
@@ -162,7 +170,7 @@ chapter.claim(by_noise[10].std() > 3 * by_noise[0].std(), "under noise the seed 
 # own Tables 1 and 2 rank Diff the other way, with the 75% and 25% rows exchanged.
 
 # %%
-table = tables.paper_table(problem, quiet, noisy)
+table = paper_table(problem, quiet, noisy)
 chapter.table(table, "table_1", "**Table 1.** Quadratic cost and quadratic risk.")
 pnl = table["pnl, noise"]
 chapter.claim(pnl["best"] > pnl["reference"], "some agents have more PnL than the optimum")
@@ -179,7 +187,7 @@ chapter.claim(pnl["best"] > pnl["reference"], "some agents have more PnL than th
 # agent has *failed* if it scores below 50%.
 
 # %%
-beside = tables.beside_published(scores).droplevel(["problem", "counted"])
+beside = beside_published(scores).droplevel(["problem", "counted"])
 caption = "Shares of the reference. `low` to `high` is a 95% bootstrap interval for our mean."
 chapter.table(beside.reset_index(), "replication_quadratic_cost", caption)
 

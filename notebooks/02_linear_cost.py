@@ -15,10 +15,18 @@ output = "../report"
 import pandas as pd
 
 import portfolio_rl as prl
-from portfolio_rl.references.simple_rules import search_band
-from portfolio_rl.report import published, tables
-from portfolio_rl.report.chapter import Chapter, say
-from portfolio_rl.report.figures.replication import plot_agents, plot_landscape
+from portfolio_rl.report import (
+    AUTHORS_CODE,
+    Chapter,
+    beside_published,
+    best_agent,
+    no_trade_zones,
+    paper_table,
+    plot_agents,
+    plot_landscape,
+    say,
+    search_band,
+)
 
 chapter = Chapter(output, quick)
 problem = prl.LINEAR_COST
@@ -78,7 +86,7 @@ scores = chapter.scores("paper", problem="linear_cost")
 
 # %%
 for noise, name, title in (0, "figure_4", "Figure 4"), (10, "figure_a7", "Figure A.7"):
-    best = tables.best_agent(problem, runs[noise].policies)
+    best = best_agent(problem, runs[noise].policies)
     chapter.figure(
         prl.plot_policy(problem, runs[noise].policies[best], band, name="Best agent"),
         name,
@@ -97,7 +105,7 @@ for noise, name in (0, "agents_linear_cost"), (10, "agents_linear_cost_noise"):
 #
 # The paper judges this by eye, from its best agent. We measure it for every agent, in the states
 # that the optimum visits. A network's trade is never exactly zero, so we count as none any trade
-# below a tenth of the optimum's root-mean-square position.
+# below a tenth of the standard deviation of the optimum's position.
 #
 # - *Holds*: how often the agent does not trade, where the optimum does not.
 # - *Follows*: how often it trades the same way, where the optimum trades.
@@ -106,7 +114,7 @@ for noise, name in (0, "agents_linear_cost"), (10, "agents_linear_cost_noise"):
 #   relative width is 1 for the optimum.
 
 # %%
-zones = {noise: tables.no_trade_zones(problem, run.policies) for noise, run in runs.items()}
+zones = {noise: no_trade_zones(problem, run.policies) for noise, run in runs.items()}
 spans = {noise: each.agg(["min", "mean", "max"]) for noise, each in zones.items()}
 spans = pd.concat(spans, names=["noise", "over agents"])
 chapter.table(spans, "zones_linear_cost", "The agents' no-trade zones.")
@@ -133,11 +141,11 @@ say(
 # steps, with each column ranked by itself. Diff is the mean gap to the reference's position.
 
 # %%
-table = tables.paper_table(problem, runs[0], runs[10])
+table = paper_table(problem, runs[0], runs[10])
 chapter.table(table, "table_2", "**Table 2.** Linear cost and quadratic risk.")
 
 # %%
-beside = tables.beside_published(scores).droplevel(["problem", "counted"])
+beside = beside_published(scores).droplevel(["problem", "counted"])
 caption = "Shares of the best band on many more paths, with a 95% interval for our mean."
 chapter.table(beside.reset_index(), "replication_linear_cost", caption)
 chapter.claim(0.9 < beside["mean"][0] < 0.95, "without noise agents give up 5% to 10%")
@@ -154,13 +162,13 @@ for noise, row in beside.iterrows():
 # %% [markdown]
 # Is any gap to the paper a fault in our DDPG? A second check is the authors' own code. It was run
 # on this problem with three seeds and its notebook's settings, which stop at 200 episodes. Those
-# figures were measured separately from this report, and are kept in `portfolio_rl.published`. We
+# figures were measured separately from this report, and are kept in `AUTHORS_CODE`. We
 # set our learning curves beside them, at the nearest checkpoints.
 
 # %%
 curves = chapter.curves("paper", problem="linear_cost").fillna({"score": 0}).assign(code="ours")
 curves = curves.assign(episodes=curves["step"] // 5000, score=curves["score"].clip(lower=0))
-theirs = pd.Series(published.AUTHORS_CODE).explode().astype(float).rename("score")
+theirs = pd.Series(AUTHORS_CODE).explode().astype(float).rename("score")
 theirs = theirs.rename_axis(["noise", "episodes"]).reset_index().assign(code="authors'")
 both = pd.concat([theirs, curves.query("episodes in (100, 175, 200)")]).astype({"noise": int})
 early = both.groupby(["noise", "episodes", "code"])["score"].agg(["size", "mean", "min", "max"])
@@ -169,7 +177,7 @@ chapter.table(early.rename(columns={"size": "agents"}), "authors_code", caption,
 
 # %%
 ours = curves.groupby(["noise", "episodes"])["score"].agg(["mean", "min", "max"])
-ours = ours.reindex([(noise, round(episodes, -2)) for noise, episodes in published.AUTHORS_CODE])
+ours = ours.reindex([(noise, round(episodes, -2)) for noise, episodes in AUTHORS_CODE])
 means = theirs.groupby(["noise", "episodes"])["score"].mean().to_numpy()
 chapter.claim(ours["min"].lt(means) & ours["max"].gt(means), "their means lie among our seeds")
 chapter.claim((ours["mean"] - means)[0].between(0, 0.1), "without noise we are a little ahead")

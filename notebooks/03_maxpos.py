@@ -16,10 +16,18 @@ output = "../report"
 import pandas as pd
 
 import portfolio_rl as prl
-from portfolio_rl.references.simple_rules import search_threshold
-from portfolio_rl.report import tables
-from portfolio_rl.report.chapter import Chapter, say
-from portfolio_rl.report.figures.replication import plot_agents, plot_barrier, plot_landscape
+from portfolio_rl.report import (
+    Chapter,
+    beside_published,
+    best_agent,
+    no_trade_zones,
+    paper_table,
+    plot_agents,
+    plot_barrier,
+    plot_landscape,
+    say,
+    search_threshold,
+)
 
 chapter = Chapter(output, quick)
 problem = prl.MAXPOS
@@ -85,7 +93,7 @@ chapter.figure(
 quiet, noisy = (chapter.run("paper", "maxpos", "ddpg", noise) for noise in (0, 4))
 scores = chapter.scores("paper", problem="maxpos")
 quiet_scores, noisy_scores = (rows for _, rows in scores.groupby("noise"))
-best = tables.best_agent(problem, quiet.policies)
+best = best_agent(problem, quiet.policies)
 chapter.figure(
     prl.plot_policy(problem, quiet.policies[best], rule, name="Best agent"),
     "figure_5",
@@ -95,7 +103,7 @@ chapter.figure(
 )
 
 # %%
-best = tables.best_agent(problem, noisy.policies)
+best = best_agent(problem, noisy.policies)
 chapter.figure(
     prl.plot_policy(problem, noisy.policies[best], rule, name="Best agent"),
     "figure_a8",
@@ -126,7 +134,7 @@ say(
 # starts to buy from $-M$ and that at which it starts to sell from $+M$. For the optimum it is $2q$.
 
 # %%
-zones = [tables.no_trade_zones(problem, run.policies) for run in (quiet, noisy)]
+zones = [no_trade_zones(problem, run.policies) for run in (quiet, noisy)]
 zones = pd.concat(zones, keys=[0, 4], names=["noise", "agent"]).groupby("noise")
 spans = zones.agg(["min", "median", "max"]).stack().rename_axis(["noise", "over agents"])
 chapter.table(spans, "zones_maxpos", "The agents' no-trade zones.")
@@ -146,7 +154,7 @@ chapter.claim(typical["relative_width"].between(0.75, 1), "its zone is a little 
 # failed, they repeat the rows above.
 
 # %%
-table = tables.paper_table(problem, quiet, noisy)
+table = paper_table(problem, quiet, noisy)
 chapter.table(table, "table_3", "**Table 3.** Linear cost and a position limit.")
 
 # %% [markdown]
@@ -154,7 +162,7 @@ chapter.table(table, "table_3", "**Table 3.** Linear cost and a position limit."
 # (0.862). We use neither. Under noise its 50% row is blank, so half or more of its agents diverged.
 
 # %%
-beside = tables.beside_published(scores).droplevel("problem")
+beside = beside_published(scores).droplevel("problem")
 caption = "Shares of the best threshold rule on many more paths, with a 95% interval for our mean."
 chapter.table(beside.reset_index(), "replication_maxpos", caption)
 medians = scores.groupby("noise")["score"].median()
@@ -177,9 +185,8 @@ for (noise, counted), row in beside.iterrows():
 #
 # ## What this does not show
 #
-# - That the recipe is safe. Sixteen seeds cannot rule out a failure rate of one in six. In trials
-#   on other seeds, apart from this report, about one agent in eight stuck at one limit. Some also
-#   fail in [the noise study](04_noise.ipynb).
+# - That the recipe is safe. Sixteen seeds cannot rule out a failure rate of one in six. Some
+#   agents do fail in [the noise study](04_noise.ipynb).
 # - That the barrier is needed. [The ablations](07_ablations.ipynb) test that.
 # - That a limit makes learning robust to noise. The noise is smaller here than in the other two
 #   problems, and [the noise study](04_noise.ipynb) compares them at equal levels.

@@ -17,11 +17,7 @@ import numpy as np
 import pandas as pd
 
 import portfolio_rl as prl
-from portfolio_rl.evaluation.statistics import floored, summary
-from portfolio_rl.report.chapter import Chapter, say
-from portfolio_rl.report.comparisons import crossing
-from portfolio_rl.report.figures.comparison import plot_sweep, shortfall
-from portfolio_rl.report.tables import no_trade_zones
+from portfolio_rl.report import Chapter, crossing, no_trade_zones, plot_sweep, say, shortfall
 
 chapter = Chapter(output, quick)
 
@@ -74,7 +70,7 @@ say(
 # %%
 scores = chapter.scores("noise")
 noise_axis = {"xscale": "asinh", "xticks": [0, 1, 3, 10, 30], "xticklabels": [0, 1, 3, 10, 30]}
-shares = {"Score": floored(scores), "Share of agents that fail": scores["failed"].astype(float)}
+shares = {"Score": prl.floored(scores), "Share of agents that fail": scores["failed"].astype(float)}
 chapter.figure(
     plot_sweep(scores, "noise", "Return noise σ", shares, ylim=(-0.03, 1.03), **noise_axis),
     "noise_sweep",
@@ -83,13 +79,13 @@ chapter.figure(
 )
 
 # %%
-gaps = {"Shortfall from the optimum": shortfall(floored(scores))}
+gaps = {"Shortfall from the optimum": shortfall(prl.floored(scores))}
 chapter.figure(
     plot_sweep(scores, "noise", "Return noise σ", gaps, yscale="log", **noise_axis),
     "noise_shortfall",
     "The same scores as what is given up, on a log scale, where the better learners part company.",
 )
-results = summary(scores, ["problem", "learner", "noise"])
+results = prl.summary(scores, ["problem", "learner", "noise"])
 columns = results[["mean", "failures"]].unstack("noise").sort_index(axis=1)
 columns = columns.reindex(results.index.droplevel("noise").unique())
 chapter.table(columns["mean"], "noise_sweep", "The mean score at each level of noise.")
@@ -113,7 +109,7 @@ ddpg, others = results.xs("ddpg", level="learner"), results.drop("ddpg", level="
 by_noise = ddpg["mean"].unstack("noise").drop("maxpos")
 chapter.claim(by_noise[3] < by_noise[0] - 0.05, "DDPG is losing ground at a correlation of 0.3")
 chapter.claim(ddpg["failures"].xs(30, level="noise") >= 4, "many of its agents fail at 0.03")
-longer = summary(chapter.scores("paper", noise=10), "problem")["mean"]
+longer = prl.summary(chapter.scores("paper", noise=10), "problem")["mean"]
 chapter.claim(longer - by_noise[10] > 0, "with the paper's steps DDPG does better at σ = 10")
 chapter.claim(others["mean"] > 0.95, "the others keep over 95%")
 chapter.claim(others["failures"] == 0, "and never fail")

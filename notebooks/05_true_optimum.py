@@ -18,16 +18,23 @@ import numpy as np
 import pandas as pd
 
 import portfolio_rl as prl
-from portfolio_rl.evaluation.theme import PALETTE, PROBLEM_LABELS, use_theme
-from portfolio_rl.problem.random_streams import Stream, draw_paths
-from portfolio_rl.problem.simulation import evaluate
-from portfolio_rl.references import simple_rules as grid_search
-from portfolio_rl.references.closed_form import LinearRule, closed_form, linear_reward
-from portfolio_rl.references.grid.solver import stages
-from portfolio_rl.references.paper_rules import paper_reference
-from portfolio_rl.report import published
-from portfolio_rl.report.chapter import Chapter, say
-from portfolio_rl.report.studies import PROBLEMS
+from portfolio_rl.report import (
+    PALETTE,
+    PROBLEMS,
+    PUBLISHED_TABLES,
+    Band,
+    Chapter,
+    LinearRule,
+    Threshold,
+    label,
+    linear_reward,
+    paper_reference,
+    say,
+    search_markowitz_band,
+    solver_stages,
+    try_all,
+    use_theme,
+)
 
 # %% tags=["parameters"]
 quick = False
@@ -36,7 +43,7 @@ output = "../report"
 # %%
 chapter = Chapter(output, quick)
 use_theme()
-problems = {PROBLEM_LABELS[name]: problem for name, problem in PROBLEMS.items()}
+problems = {label(name): problem for name, problem in PROBLEMS.items()}
 
 # %% [markdown]
 # ## The model and the method
@@ -98,17 +105,18 @@ chapter.table(flat, "optimal_trades", "The optimal trade from position 0.", 2)
 # for the quadratic cost, and against a finer solution for the others.
 
 # %%
-rule = closed_form(prl.QUADRATIC_COST)
-rows = []
+rule = prl.closed_form(prl.QUADRATIC_COST)
+frames = []
 for name, problem in problems.items():
     exact = problem == prl.QUADRATIC_COST
     finer = None if exact else prl.solve(problem, tolerance=1e-3 if quick else 1e-4)
     truth = linear_reward(problem, rule) if exact else finer.reward
-    for stage in stages(problem, 5e-3 if quick else 4.5e-4):
-        grid = len(stage.bellman.quadrature.points), len(stage.bellman.holdings)
-        rows.append((name, *grid, 100 * abs(stage.reward / truth - 1), 100 * stage.error / truth))
+    stages = solver_stages(problem, tolerance=5e-3 if quick else 4.5e-4)
+    stages["real error, %"] = 100 * abs(stages["reward"] / truth - 1)
+    stages["stated error, %"] = 100 * stages["error"] / truth
+    frames.append(stages.assign(problem=name))
 columns = ["problem", "predictors", "positions", "real error, %", "stated error, %"]
-convergence = pd.DataFrame(rows, columns=columns).replace(np.inf, np.nan)
+convergence = pd.concat(frames, ignore_index=True)[columns]
 stated = convergence.dropna()
 chapter.claim(stated["real error, %"] < stated["stated error, %"], "stated errors cover real ones")
 
@@ -138,7 +146,7 @@ chapter.table(convergence, "solver_convergence", "The stages of each solution.",
 
 # %%
 band = paper_reference(prl.LINEAR_COST)
-printed_band = grid_search.search_markowitz_band(prl.LINEAR_COST).policy
+printed_band = search_markowitz_band(prl.LINEAR_COST).policy
 references = {
     "Quadratic cost: eq. 12": (prl.QUADRATIC_COST, rule),
     "Linear cost: band of any slope": (prl.LINEAR_COST, band),
@@ -157,9 +165,9 @@ chapter.claim(0.7 < printed_score < 0.8, "the band of eq. 15 gives up a quarter"
 true_band = optima["Linear cost"].policy.band
 figure, panel = plt.subplots(figsize=(6, 4))
 panel.fill_between(predictors, *true_band(predictors), color="0.85", label="Optimum")
-for label, each, colour in ("Any slope", band, PALETTE[0]), ("Eq. 15", printed_band, PALETTE[3]):
+for words, each, colour in ("Any slope", band, PALETTE[0]), ("Eq. 15", printed_band, PALETTE[3]):
     edges = each.slope * predictors[:, None] + [-each.half_width, each.half_width]
-    panel.plot(predictors, edges, color=colour)[0].set_label(label)
+    panel.plot(predictors, edges, color=colour)[0].set_label(words)
 panel.set(xlabel="Predictor", ylabel="Position", xlim=(-3, 3))
 panel.legend(title="No-trade band")
 chapter.figure(
@@ -263,15 +271,15 @@ say(
 
 # %%
 repeats, spread = (4 if quick else 200), np.sqrt(2 / 1.9)
-paths = draw_paths(prl.AR1(0.9), Stream.TEST, 10 * repeats, 5000)
-printed = {PROBLEM_LABELS[name]: table.iloc[0, 0] for name, table in published.TABLES.items()}
+paths = prl.draw_paths(prl.AR1(0.9), prl.Stream.TEST, 10 * repeats, 5000)
+printed = {label(name): table.iloc[0, 0] for name, table in PUBLISHED_TABLES.items()}
 rows = {}
 for name, problem in problems.items():
     # A stronger predictor poses the same problem as weaker penalties, in larger units of reward.
     cost, risk = (prl.Penalty(lambda x, f=f: f(x) / spread) for f in (problem.cost, problem.risk))
     stronger = replace(problem, cost=cost, risk=risk)
     best = prl.solve(stronger)
-    means = spread * evaluate(stronger, best.policy, paths).reward.reshape(-1, 10).mean(axis=1)
+    means = spread * prl.evaluate(stronger, best.policy, paths).reward.reshape(-1, 10).mean(axis=1)
     rows[name] = printed[name], optima[name].reward, spread * best.reward, means.std(ddof=1)
 columns = ["printed", "optimum", "optimum at variance 1.053", "sd of one evaluation"]
 gaps = pd.DataFrame(rows, index=columns).T.rename_axis("problem")
@@ -300,13 +308,13 @@ say(
 near = np.linspace(0.88, 1.12, 9)
 families = {
     "Quadratic cost": (LinearRule, {"speed": rule.speed * near, "aim": rule.aim * near}),
-    "Linear cost": (grid_search.Band, {"slope": band.slope * near, "half_width": near}),
-    "Maxpos": (partial(grid_search.Threshold, limit=2), {"threshold": np.linspace(0.6, 1.2, 61)}),
+    "Linear cost": (Band, {"slope": band.slope * near, "half_width": near}),
+    "Maxpos": (partial(Threshold, limit=2), {"threshold": np.linspace(0.6, 1.2, 61)}),
 }
 sets, rows = paths[:, :200], {}
 for name, (family, axes) in families.items():
-    rewards = grid_search.try_all(problems[name], family, axes, sets)[1]
-    best = evaluate(problems[name], optima[name].policy, sets).reward
+    rewards = try_all(problems[name], family, axes, sets)[1]
+    best = prl.evaluate(problems[name], optima[name].policy, sets).reward
     by_set = rewards.reshape(len(rewards), -1, 10).mean(axis=2) / best.reshape(-1, 10).mean(axis=1)
     own, others = by_set.max(axis=0), np.roll(by_set, 1, axis=1)  # others: each next set's turn
     elsewhere = others[by_set.argmax(axis=0), np.arange(len(own))]

@@ -19,16 +19,24 @@ import numpy as np
 import pandas as pd
 
 import portfolio_rl as prl
-from portfolio_rl.evaluation.statistics import summary
-from portfolio_rl.evaluation.theme import COLOURS, REFERENCE, use_theme
-from portfolio_rl.learners.networks.kernels import evaluate
-from portfolio_rl.problem.random_streams import Stream, draw_paths
-from portfolio_rl.problem.simulation import simulate
 from portfolio_rl.references.action_value import action_value
-from portfolio_rl.report.chapter import Chapter, say
-from portfolio_rl.report.comparisons import crossing
-from portfolio_rl.report.figures.comparison import label, plot_shortfalls, plot_sweep, shortfall
-from portfolio_rl.report.studies import LEARNERS, PAPER_NOISE, PROBLEMS, RANDOM_PROBLEMS
+from portfolio_rl.report import (
+    COLOURS,
+    LEARNERS,
+    PAPER_NOISE,
+    PROBLEMS,
+    RANDOM_PROBLEMS,
+    REFERENCE,
+    Chapter,
+    critics,
+    crossing,
+    label,
+    plot_shortfalls,
+    plot_sweep,
+    say,
+    shortfall,
+    use_theme,
+)
 
 chapter = Chapter(output, quick)
 use_theme()
@@ -90,7 +98,7 @@ chapter.figure(
     "What every seed gives up, on a log scale. A failed agent gives up over half. Shortfalls under "
     "0.01%, which the test paths cannot resolve, are drawn at 0.01%.",
 )
-results = summary(scores, ["learner", "problem", "noise"]).drop(columns="agents")
+results = prl.summary(scores, ["learner", "problem", "noise"]).drop(columns="agents")
 chapter.table(
     results,
     "learners",
@@ -183,15 +191,7 @@ chapter.table(
 problem, trades = prl.LINEAR_COST, np.linspace(-1.5, 1.5, 61)
 recipe = prl.DDPG.from_paper(problem)
 true_value, best_trade = action_value(problem, recipe.discount), prl.solve(problem).policy
-
-
-def critics(noise):
-    """Each of the paper's agents' Q(predictor, position, trade), on the scale of the rewards."""
-    weights = chapter.run("paper", "linear_cost", "ddpg", noise).extras["critic"]
-    return [
-        lambda *x, w=w: recipe.reward_scale * evaluate(w, recipe.width, *np.broadcast_arrays(*x))
-        for w in weights
-    ]
+learned = {noise: critics(chapter.run("paper", "linear_cost", "ddpg", noise)) for noise in (0, 10)}
 
 
 def advantage(value, predictor, position, trade):
@@ -204,7 +204,7 @@ def advantage(value, predictor, position, trade):
 figure, grid = plt.subplots(2, 3, figsize=(9, 5), sharex=True, sharey="col")
 for panels, noise in zip(grid, (0, 10), strict=True):
     for panel, predictor in zip(panels, (0.0, 1.0, 2.0), strict=True):
-        for value in critics(noise):
+        for value in learned[noise]:
             curve = advantage(value, predictor, 0.0, trades)
             panel.plot(trades, curve, color=COLOURS["ddpg"], lw=0.8, alpha=0.5)
         panel.plot(trades, advantage(true_value, predictor, 0.0, trades), **REFERENCE)
@@ -220,8 +220,8 @@ chapter.figure(
 )
 
 # %%
-seen = draw_paths(problem.signal, Stream.TEST, 10, 1000)
-held = simulate(problem, best_trade, seen)[:-1]
+seen = prl.draw_paths(problem.signal, prl.Stream.TEST, 10, 1000)
+held = prl.simulate(problem, best_trade, seen)[:-1]
 best = best_trade(seen, held)
 state, best = (seen[best != 0], held[best != 0]), best[best != 0]  # where the optimum trades
 spread = np.nanstd(true_value(*state, best))
@@ -229,7 +229,7 @@ stakes = -np.nanmean(advantage(true_value, *state, 0.0))
 options = np.linspace(-3, 3, 241)[:, None]
 misses = [
     np.median(
-        [abs(options[q(*state, options).argmax(axis=0), 0] - best).mean() for q in critics(noise)]
+        [abs(options[q(*state, options).argmax(axis=0), 0] - best).mean() for q in learned[noise]]
     )
     for noise in (0, 10)
 ]
@@ -271,7 +271,9 @@ def needed(means, level):
     return f"{float(f'{steps:.2g}'):,.0f} ({float(f'{steps / 252:.2g}'):,.0f} years)"
 
 
-by_size = summary(data, ["learner", "problem", "steps"])["mean"].groupby(level=[0, 1], sort=False)
+by_size = prl.summary(data, ["learner", "problem", "steps"])["mean"].groupby(
+    level=[0, 1], sort=False
+)
 needs = pd.DataFrame({f"for {level:.0%}": by_size.apply(needed, level) for level in (0.9, 0.99)})
 chapter.table(needs, "data_needed", "Steps needed, and the years of daily data that they make.")
 
@@ -310,7 +312,7 @@ chapter.table(described, "random_problems", "The problems. `Power(c, k)` is $c\\
 
 # %%
 unseen = chapter.scores("own", problem=list(RANDOM_PROBLEMS))
-by_problem = summary(unseen, ["problem", "learner"])[["mean", "worst"]].unstack(sort=False)
+by_problem = prl.summary(unseen, ["problem", "learner"])[["mean", "worst"]].unstack(sort=False)
 by_problem.columns = [f"{label(learner)}, {measure}" for measure, learner in by_problem]
 chapter.table(by_problem, "random_scores", "Their scores.")
 overall = unseen.groupby("learner")["score"].agg(["mean", "min"])

@@ -16,11 +16,18 @@ quick = False
 output = "../report"
 
 # %%
-from portfolio_rl.evaluation.statistics import summary
-from portfolio_rl.report.chapter import Chapter, say
-from portfolio_rl.report.comparisons import differences, tally
-from portfolio_rl.report.figures.comparison import label, plot_differences
-from portfolio_rl.report.studies import BARRIER_VARIANTS, DDPG_VARIANTS, POST_DECISION_VARIANTS
+import portfolio_rl as prl
+from portfolio_rl.report import (
+    BARRIER_VARIANTS,
+    DDPG_VARIANTS,
+    POST_DECISION_VARIANTS,
+    Chapter,
+    differences,
+    label,
+    plot_differences,
+    say,
+    tally,
+)
 
 chapter = Chapter(output, quick)
 scores = chapter.scores("ablation")
@@ -102,7 +109,7 @@ barrier = compare(
 walls = scores[
     (scores["problem"] == "maxpos") & scores["learner"].isin(["ddpg", *BARRIER_VARIANTS])
 ]
-failures = summary(walls, ["learner", "noise"])[["agents", "failures", "iqm"]]
+failures = prl.summary(walls, ["learner", "noise"])[["agents", "failures", "iqm"]]
 failures = failures.rename(index={"ddpg": "Tanh barrier"})
 chapter.table(failures, "barrier_failures", "Failures, and the interquartile mean score (`iqm`).")
 lost = failures["failures"]

@@ -15,14 +15,8 @@ import numpy as np
 import pandas as pd
 
 import portfolio_rl as prl
-from portfolio_rl.evaluation.statistics import summary
-from portfolio_rl.evaluation.theme import PALETTE, use_theme
-from portfolio_rl.problem.desk import Desk
-from portfolio_rl.problem.random_streams import Stream, draw_paths
-from portfolio_rl.problem.simulation import simulate
 from portfolio_rl.references.action_value import action_value
-from portfolio_rl.report.chapter import Chapter, say
-from portfolio_rl.report.studies import SPREAD_AND_IMPACT
+from portfolio_rl.report import PALETTE, SPREAD_AND_IMPACT, Chapter, say, use_theme
 
 # %% tags=["parameters"]
 half_life = 6.58  # periods in which the forecast's autocorrelation halves
@@ -62,7 +56,7 @@ use_theme()
 # | a reward of 1 | $s\,U$ of money |
 
 # %%
-desk = Desk(
+desk = prl.Desk(
     half_life=half_life,
     information_coefficient=information_coefficient,
     volatility_bp=volatility_bp,
@@ -148,8 +142,9 @@ chapter.figure(
 # %%
 def my_rule(predictor, position):
     risk = problem.risk(1.0)  # λ, where the risk is λ·position²
-    aim = predictor / (2 * risk) if risk else np.sign(predictor) * problem.limit
-    return 0.2 * (aim.clip(-problem.limit, problem.limit) - position)
+    forecast = problem.returns(predictor)
+    aim = forecast / (2 * risk) if risk else np.sign(forecast) * problem.limit
+    return 0.2 * (aim.clip(problem.limits.low, problem.limits.high) - position)
 
 
 # %%
@@ -175,8 +170,8 @@ chapter.figure(
 # regret is the reward that the rule gives up, so we can split it by the kind of mistake.
 
 # %%
-predictors = draw_paths(problem.signal, Stream.TEST, 4 if quick else 50, 2000)
-held = simulate(problem, my_rule, predictors)
+predictors = prl.draw_paths(problem.signal, prl.Stream.TEST, 4 if quick else 50, 2000)
+held = prl.simulate(problem, my_rule, predictors)
 made, wanted = np.diff(held, axis=0), optimum.policy(predictors, held[:-1])
 value = action_value(problem)
 regret = value(predictors, held[:-1], wanted) - value(predictors, held[:-1], made)
@@ -242,7 +237,7 @@ runs = [
 ours["cpu_seconds"] = [run.cpu_seconds / len(run.seeds) for run in runs for _ in run.seeds]
 field = pd.concat([chapter.peers(), ours], ignore_index=True)
 keys = ["steps", "noise", "learner"]
-peers = summary(field, keys)[["mean", "worst", "failures"]]
+peers = prl.summary(field, keys)[["mean", "worst", "failures"]]
 peers["best"] = field.groupby(keys)["score"].max()
 peers["CPU seconds an agent"] = field.groupby(keys)["cpu_seconds"].mean().round()
 peers = peers.sort_index(level=["steps", "noise"], sort_remaining=False)

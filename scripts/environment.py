@@ -5,10 +5,11 @@
 This Python is used if it has them all. Otherwise they go into .venv: no other environment is ever
 changed. On Linux, PyPI's torch brings gigabytes of CUDA that nothing here uses; to avoid it, set
 PIP_EXTRA_INDEX_URL to PyTorch's index of CPU builds, or use environment.yml.
+
+Whichever python3 make finds runs this file, so its top imports only what any Python 3 has.
 """
 
 import os
-import re
 import site
 import subprocess
 import sys
@@ -23,37 +24,45 @@ CHECKOUT = (ROOT / "src" / "portfolio_rl").is_dir()  # else `portfolio-rl new` w
 
 
 def requirements(extras):
-    if CHECKOUT:
+    """What the library needs with these extras, each as a line for pip."""
+    if CHECKOUT:  # the installed metadata would not see an edit to pyproject.toml
         import tomllib
 
         project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
         groups = project["optional-dependencies"]
         return project["dependencies"] + [line for extra in extras for line in groups[extra]]
-    markers = ["", *(f" extra == '{extra}'" for extra in extras)]
+
+    wanted_markers = ["", *(f"extra == '{extra}'" for extra in extras)]
     lines = [line.partition(";") for line in metadata.requires("portfolio-rl")]
-    return [line for line, _, marker in lines if marker in markers]
+    return [line for line, _, marker in lines if marker.strip() in wanted_markers]
 
 
-def is_installed(requirement):
-    """At its pinned version, where it has one. A build tag, as in 2.13.0+cpu, does not count."""
-    name, pin = re.match(r"([\w.-]+)(?:==(\S+))?", requirement).groups()
+def is_installed(line):
+    """Whether this Python has the package, at a version that the line allows."""
+    from packaging.requirements import Requirement
+
+    requirement = Requirement(line)
     try:
-        return pin in (None, metadata.version(name).partition("+")[0])
+        version = metadata.version(requirement.name)
     except metadata.PackageNotFoundError:
         return False
+    return requirement.specifier.contains(version, prereleases=True)
 
 
 def has_all(extras):
     library = util.find_spec("portfolio_rl")
-    if not CHECKOUT and library is None:
+    if library is None and not CHECKOUT:
         sys.exit(f"{sys.executable} lacks portfolio-rl: pass make a PYTHON=path that has it")
-    if CHECKOUT and not (library and Path(library.origin).resolve().is_relative_to(ROOT / "src")):
+    if library is None or util.find_spec("packaging") is None:  # which comes with matplotlib
         return False
-    return all(map(is_installed, requirements(extras)))
+    if CHECKOUT and not Path(library.origin).resolve().is_relative_to(ROOT / "src"):
+        return False  # it has another copy of the library
+    return all(is_installed(line) for line in requirements(extras))
 
 
-def enter_venv():
-    if not (VENV / "bin" / "pip").exists() or not (VENV / "bin" / "python").exists():
+def restart_in_venv():
+    python = VENV / "bin" / "python"
+    if not python.exists() or not python.with_name("pip").exists():
         print("Creating .venv", flush=True)
         venv.create(VENV, symlinks=True, with_pip=True)
     if not CHECKOUT:  # .venv adds to the environment that holds the library, and sees into it
@@ -61,18 +70,23 @@ def enter_venv():
         outer = [*site.getsitepackages(), site.getusersitepackages()]
         lines = [f"import site; site.addsitedir({path!r})\n" for path in outer if path in sys.path]
         (packages / "portfolio-rl-library.pth").write_text("".join(lines), "utf-8")
-    os.execv(VENV / "bin" / "python", [VENV / "bin" / "python", *sys.argv])
+    os.execv(python, [python, *sys.argv])
 
 
-def main(extras, *arguments):
-    extras = extras.split("+")
+def install(extras):
+    print("Installing into .venv", flush=True)
+    wanted = ["-e", f"{ROOT}[{','.join(extras)}]"] if CHECKOUT else requirements(extras)
+    if subprocess.call([sys.executable, "-m", "pip", "install", "--quiet", *wanted]):
+        sys.exit("The installation failed. Make will try it again next time.")
+
+
+def main(joined_extras, *arguments):
+    extras = joined_extras.split("+")
     if not has_all(extras):
-        if Path(sys.prefix).resolve() != VENV.resolve():
-            enter_venv()
-        print("Installing into .venv", flush=True)
-        wanted = ["-e", f"{ROOT}[{','.join(extras)}]"] if CHECKOUT else requirements(extras)
-        if subprocess.call([sys.executable, "-m", "pip", "install", "--quiet", *wanted]):
-            sys.exit("The installation failed. Make will try it again next time.")
+        in_venv = Path(sys.prefix).resolve() == VENV.resolve()
+        if not in_venv:
+            restart_in_venv()
+        install(extras)
     # Jupyter must start this Python as its kernel, not one of the user's own.
     os.environ["PATH"] = str(Path(sys.executable).parent) + os.pathsep + os.environ["PATH"]
     os.environ["JUPYTER_PREFER_ENV_PATH"] = "1"
@@ -80,6 +94,9 @@ def main(extras, *arguments):
 
 
 if __name__ == "__main__":
-    if sys.version_info < (3, 11):  # noqa: UP036  # whichever python3 make finds runs this
+    if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit("portfolio-rl needs Python 3.11 or later: pass make a PYTHON=path to one")
-    main(*sys.argv[1:])
+    try:
+        main(*sys.argv[1:])
+    except KeyboardInterrupt:
+        sys.exit("\nStopped. Make will finish setting up next time.")

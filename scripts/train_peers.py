@@ -4,6 +4,8 @@ Runs that are stored already are kept: delete a file in report/peers to train it
 """
 
 import argparse
+import math
+import sys
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -13,11 +15,14 @@ import stable_baselines3 as sb3
 import torch
 from gymnasium.wrappers import RescaleAction
 from joblib import Parallel, delayed
+from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 import portfolio_rl as prl
-from portfolio_rl.report.stored_peers import Peer
+from portfolio_rl.report import Peer
+
+from project import Project
 
 NOISES, SEEDS = (0, 10), (0, 1, 2)
 STEPS = {"ppo": 6_000_000, "sac": 1_000_000}  # three to five minutes of CPU a run
@@ -49,12 +54,12 @@ SETTINGS = {
 }
 
 
-def build(learner, noise, seed):
+def build(learner: str, noise: float, seed: int) -> BaseAlgorithm:
     """An untrained model, with actions in ±1, normalised rewards and a rate that decays to 0."""
     settings = dict(SETTINGS[learner])
     problem = replace(prl.LINEAR_COST, noise=noise, max_position=SHARED["max_position"])
 
-    def market():
+    def market() -> RescaleAction:
         env = prl.TradingEnv(
             problem, max_episode_steps=SHARED["episode_steps"], max_trade=MAX_TRADE
         )
@@ -75,9 +80,10 @@ def build(learner, noise, seed):
     )
 
 
-def export(model, **about):
+def export(model: BaseAlgorithm, **about: object) -> Peer:
     """The model's deterministic actor."""
-    policy, tanh = model.policy, isinstance(model, sb3.SAC)
+    policy = model.policy
+    tanh = isinstance(model, sb3.SAC)  # PPO clips its actions instead
     if tanh:
         modules = [*policy.actor.latent_pi, policy.actor.mu]
     else:
@@ -87,7 +93,7 @@ def export(model, **about):
     return Peer(layers, {**about, "max_trade": MAX_TRADE, "tanh": tanh})
 
 
-def train(learner, noise, seed, steps):
+def train(learner: str, noise: float, seed: int, steps: int) -> Peer:
     torch.set_num_threads(1)
     model = build(learner, noise, seed)
     start = time.process_time()
@@ -104,20 +110,35 @@ def train(learner, noise, seed, steps):
     )
 
 
-def train_if_missing(directory, learner, noise, seed):
+def train_if_missing(directory: Path, learner: str, noise: float, seed: int) -> Path:
     path = directory / f"{learner}-noise_{noise}-seed_{seed}.npz"
     if not path.exists():
         train(learner, noise, seed, STEPS[learner]).save(path)
+    elif not is_current(Peer.load(path), learner):
+        sys.exit(f"{path} was trained with other settings: delete it to train it again.")
     return path
 
 
-if __name__ == "__main__":
+def is_current(peer: Peer, learner: str) -> bool:
+    settings = SETTINGS[learner]
+    rollout = settings["envs"] * settings.get("n_steps", 1)  # training ends with a whole one
+    steps = rollout * math.ceil(STEPS[learner] / rollout)
+    wanted = {"settings": SHARED | settings, "steps": steps, "max_trade": MAX_TRADE}
+    return all(peer.about[name] == value for name, value in wanted.items())
+
+
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--output", type=Path, default=Path("report/peers"))
+    parser.add_argument("--output", type=Path, default=Project().report / "peers")
     parser.add_argument("--workers", type=int, default=-1, help="default: one a core")
     arguments = parser.parse_args()
-    arguments.output.mkdir(parents=True, exist_ok=True)
+    output = arguments.output.expanduser()
+    output.mkdir(parents=True, exist_ok=True)
     runs = [(learner, noise, seed) for seed in SEEDS for noise in NOISES for learner in STEPS]
     parallel = Parallel(arguments.workers, return_as="generator_unordered", batch_size=1)
-    for path in parallel(delayed(train_if_missing)(arguments.output, *run) for run in runs):
+    for path in parallel(delayed(train_if_missing)(output, *run) for run in runs):
         print(path, flush=True)
+
+
+if __name__ == "__main__":
+    main()

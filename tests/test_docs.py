@@ -6,6 +6,9 @@ import sys
 import pytest
 from markdown_examples import ROOT, examples
 
+import portfolio_rl
+import portfolio_rl.report
+
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
@@ -17,14 +20,12 @@ def test_the_examples_of_a_page_run_in_order(page, tmp_path):
     subprocess.run([sys.executable, script], cwd=tmp_path, env=environment, check=True)
 
 
-def test_imports_point_down_the_table_of_modules_which_lists_them_all():
-    rows = re.findall(r"^\| (`.*?) \|", (ROOT / "docs/extending.md").read_text("utf-8"), re.M)
-    depth = {name: i for i, row in enumerate(rows) for name in re.findall(r"\w+", row)}
-    package = ROOT / "src" / "portfolio_rl"
-    for path in set(package.rglob("*.py")) - {package / "__init__.py"}:
-        own = depth[path.relative_to(package).parts[0].removesuffix(".py")]
-        imports = re.findall(r"from portfolio_rl(?:\.| import )([a-z]\w*)", path.read_text("utf-8"))
-        assert not [name for name in imports if depth[name] < own], path
+@pytest.mark.parametrize("package", [portfolio_rl, portfolio_rl.report], ids=["library", "report"])
+def test_every_public_name_exists_and_is_in_the_manual(package):
+    pages = "".join(page.read_text("utf-8") for page in ROOT.glob("docs/*.md"))
+    code = " ".join(re.findall(r"```.*?```|`[^`]+`", pages, re.S))
+    assert all(getattr(package, name) is not None for name in package.__all__)
+    assert set(package.__all__) - set(re.findall(r"\w+", code)) == set()
 
 
 def test_the_readme_has_an_example():

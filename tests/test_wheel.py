@@ -48,8 +48,8 @@ def test_a_new_project_builds_the_report_without_training(home):
     before = stored()
     assert sorted(before) == sorted(os.listdir(ROOT / "report" / "runs"))
     code = (
-        "from portfolio_rl import runs, studies;"
-        "print(runs.Store('report/runs').stale(entry.job for entry in studies.entries()))"
+        "import portfolio_rl as prl; from portfolio_rl.report import entries;"
+        "print(prl.Store('report/runs').stale(entry.job for entry in entries()))"
     )
     assert run(home / "env/bin/python", "-c", code, cwd=project) == "[]\n"
 

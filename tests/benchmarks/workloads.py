@@ -4,7 +4,6 @@ Every workload first runs at a toy size, so that imports and compiling are not c
 """
 
 import json
-import os
 import sys
 import tempfile
 import time
@@ -52,13 +51,12 @@ def score(count):
 
 def paper_study(workers, share):
     """Wall-clock seconds, at a share of the study's steps."""
-    from portfolio_rl.report import studies
-    from portfolio_rl.runs import training as runs
+    from portfolio_rl.report import entries
 
-    jobs = [entry.job for entry in studies.entries() if entry.study == "paper"]
+    jobs = [entry.job for entry in entries() if entry.study == "paper"]
     for steps in (1000, max(1000, round(share * jobs[0].steps))):
         start = time.perf_counter()
-        runs.train_all([replace(job, steps=steps) for job in jobs], workers=workers, progress=False)
+        prl.train_all([replace(job, steps=steps) for job in jobs], workers=workers, progress=False)
     return time.perf_counter() - start
 
 
@@ -89,7 +87,7 @@ def ninety_percent(name, seeds, longest):
     """
     from portfolio_rl.problem.random_streams import curve_paths
     from portfolio_rl.problem.simulation import evaluate
-    from portfolio_rl.report.chapter import Chapter
+    from portfolio_rl.report import Chapter
 
     (entry,) = (chapter := Chapter(ROOT / "report")).entries("paper", problem=name, noise=0)
     if (stored := chapter.store.get(entry.job)) is None:
@@ -119,12 +117,19 @@ def solver():
 
 def notebooks(names):
     """Wall-clock seconds, as in `make report` on a fresh clone: no score is known beforehand."""
-    import report
+    from portfolio_rl.report import share_scores
 
-    report.current()
-    with tempfile.TemporaryDirectory() as stage:
-        os.environ["PORTFOLIO_RL_SCORES"] = f"{stage}/scores"
-        return report.execute_all(report.sources(names), Path(stage), ROOT / "report/runs", False)
+    from building import set_stage
+    from checking import current
+    from notebook_execution import execute_all
+    from project import Project
+
+    project = Project()
+    current(project)
+    with tempfile.TemporaryDirectory() as folder:
+        stage = set_stage(Path(folder), project, prl.Store(project.report / "runs"))
+        share_scores(stage / "scores")
+        return execute_all(project.chapters(names), stage, quick=False)
 
 
 if __name__ == "__main__":

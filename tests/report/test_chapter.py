@@ -7,8 +7,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import portfolio_rl as prl
-from portfolio_rl.report import chapter as module
-from portfolio_rl.report import studies
+from portfolio_rl.report import exhibits, studies
 from portfolio_rl.report.chapter import Chapter
 from portfolio_rl.report.stored_peers import Peer
 from portfolio_rl.runs.training import Job
@@ -19,7 +18,7 @@ IDS = ["study", "problem", "learner", "noise", "seed", "steps"]
 @pytest.fixture
 def shown(monkeypatch):
     shown = []
-    monkeypatch.setattr(module, "display", lambda thing, **_: shown.append(thing))
+    monkeypatch.setattr(exhibits, "display", lambda thing, **_: shown.append(thing))
     return shown
 
 
@@ -31,7 +30,6 @@ def chapter(tmp_path, monkeypatch):
     ]
     entries = [studies.Entry("toy", "quadratic_cost", "ddpg", job) for job in jobs]
     monkeypatch.setattr(studies, "entries", lambda quick=False: entries)
-    monkeypatch.setenv("PORTFOLIO_RL_SCORES", str(tmp_path / "scores"))
     return Chapter(tmp_path / "report")
 
 
@@ -46,20 +44,13 @@ def test_filters_pick_entries_and_name_what_is_allowed(chapter):
         chapter.run("toy", "quadratic_cost", "ddpg", noise=2)
 
 
-def test_scores_are_those_of_the_library_and_are_shared_until_the_code_changes(
-    chapter, monkeypatch, tmp_path
-):
+def test_scores_are_those_of_the_library(chapter):
     scores = chapter.scores("toy", noise=0)
     assert scores[IDS].to_numpy().tolist() == [
         ["toy", "quadratic_cost", "ddpg", 0, seed, 100] for seed in (3, 5)
     ]
     direct = prl.score(prl.QUADRATIC_COST, chapter.run("toy", "quadratic_cost", "ddpg"))
     pd.testing.assert_frame_equal(scores[direct.columns], direct.reset_index(drop=True), rtol=0)
-    chapter.scores("toy", noise=0)
-    assert len(list((tmp_path / "scores").iterdir())) == 1
-    monkeypatch.setattr(module, "module_digests", lambda modules: {"evaluation": "edited"})
-    chapter.scores("toy", noise=0)
-    assert len(list((tmp_path / "scores").iterdir())) == 2
 
 
 def test_curves_are_shares_of_the_optimum(chapter):
@@ -121,3 +112,16 @@ def test_the_default_output_is_the_report_which_toy_runs_leave_alone(folder, tmp
     monkeypatch.chdir(tmp_path / folder)
     assert Chapter("../report").output == tmp_path / "report"
     assert Chapter("../report", quick=True).output == tmp_path / "build" / "quick"
+
+
+def test_the_output_may_be_in_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert Chapter("~/results").output == tmp_path / "results"
+
+
+@pytest.mark.parametrize(("link", "target"), [("report", "big disk"), ("results", "report")])
+def test_toy_runs_leave_a_linked_report_alone(link, target, tmp_path):
+    (tmp_path / target).mkdir()
+    (tmp_path / link).symlink_to(target)
+    assert Chapter(tmp_path / link).output == tmp_path / target
+    assert Chapter(tmp_path / link, quick=True).output == tmp_path / "build" / "quick"

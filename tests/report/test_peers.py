@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from portfolio_rl.report.stored_peers import Peer
+from portfolio_rl.report import Peer
 
 import train_peers
+from project import Project
 
 
 @pytest.mark.parametrize("learner", ["ppo", "sac"])
@@ -24,9 +25,35 @@ def test_a_stored_peer_trades_as_its_model_does(learner, tmp_path):
     assert peer.about["learner"] == learner
 
 
-def test_a_stored_peer_is_not_trained_again(tmp_path, monkeypatch):
+def test_a_stored_peer_is_not_trained_again_nor_passed_off_as_current(tmp_path, monkeypatch):
     monkeypatch.setitem(train_peers.STEPS, "sac", 64)
     path = train_peers.train_if_missing(tmp_path, "sac", 0, 7)
-    monkeypatch.setitem(train_peers.STEPS, "sac", 128)
+    monkeypatch.delattr(train_peers, "train")
     assert train_peers.train_if_missing(tmp_path, "sac", 0, 7) == path
+
+    monkeypatch.setitem(train_peers.STEPS, "sac", 128)
+    with pytest.raises(SystemExit, match="other settings: delete it"):
+        train_peers.train_if_missing(tmp_path, "sac", 0, 7)
     assert Peer.load(path).about["steps"] == 64
+
+
+def test_the_reports_peers_were_trained_with_todays_settings():
+    peers = [Peer.load(path) for path in Project().report.glob("peers/*.npz")]
+    assert len(peers) == 12
+    assert all(train_peers.is_current(peer, peer.about["learner"]) for peer in peers)
+
+
+def test_saving_writes_through_a_link_and_touches_no_other_file(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "target").write_text("old")
+    (tmp_path / "peer.npz").symlink_to("target")
+    (tmp_path / "peer.partial").write_text("mine")
+    Peer([np.ones((3, 1))], {"seed": 5}).save("~/peer.npz")
+    assert Peer.load("~/target").about == {"seed": 5}
+    assert (tmp_path / "peer.partial").read_text() == "mine"
+
+
+def test_a_file_that_is_no_peer_is_named(tmp_path):
+    np.savez(tmp_path / "prices.npz", close=np.ones(3))
+    with pytest.raises(ValueError, match=r"prices\.npz is not an agent"):
+        Peer.load(tmp_path / "prices.npz")

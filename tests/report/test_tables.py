@@ -11,8 +11,9 @@ from portfolio_rl.problem.random_streams import curve_paths
 from portfolio_rl.problem.simulation import evaluate
 from portfolio_rl.references.closed_form import closed_form, linear_reward
 from portfolio_rl.references.paper_rules import paper_reference
-from portfolio_rl.references.simple_rules import Band, Threshold
-from portfolio_rl.report import published, tables
+from portfolio_rl.references.simple_rules import Threshold
+from portfolio_rl.report import paper_tables as tables
+from portfolio_rl.report import published
 
 RULE = closed_form(prl.QUADRATIC_COST)
 
@@ -37,11 +38,11 @@ def agents(problem, noise, scores):
 
 
 def test_published_tables_are_ordered_as_printed():
-    for table in published.TABLES.values():
+    for table in published.PUBLISHED_TABLES.values():
         earnings = table.filter(regex="reward|pnl")
         assert (earnings.loc["best"] >= earnings.drop("reference").max()).all()
         assert (earnings.loc["worst"] <= earnings.min()).all()
-    assert published.TABLES["linear_cost"].loc["50%", "pnl, noise"] == 0.455
+    assert published.PUBLISHED_TABLES["linear_cost"].loc["50%", "pnl, noise"] == 0.455
 
 
 def test_each_column_is_ranked_by_itself_from_best_to_worst():
@@ -109,27 +110,3 @@ def test_training_shares():
     curves = pd.DataFrame({"problem": "quadratic_cost", "step": [5000, 10_000, 20_000]} | raw)
     shares = tables.training_shares(curves)[["episode", "reward", "pnl"]]
     np.testing.assert_allclose(shares, [[1, 0, 0], [2, 0, 0], [4, 0.5, 1.5]])
-
-
-@pytest.mark.parametrize("problem", [prl.LINEAR_COST, prl.MAXPOS])
-def test_only_the_optimum_both_holds_and_follows(problem):
-    policies = [prl.solve(problem).policy, idle, lambda p, position: 9 * p - position, Broken()]
-    zones = tables.no_trade_zones(problem, policies)
-    assert list(zones.loc[0, ["holds", "follows", "leak", "relative_width"]]) == [1, 1, 0, 1]
-    assert list(zones.loc[1, ["holds", "follows", "width"]]) == [1, 0, 8]
-    assert 0 <= zones.loc[2, "width"] < 0.1
-    assert zones.loc[3].isna().all()
-
-
-def test_the_width_of_a_threshold_rule_is_twice_its_threshold():
-    zones = tables.no_trade_zones(prl.MAXPOS, [Threshold(0.5, 2), Threshold(1.5, 2)])
-    assert list(zones["width"]) == pytest.approx([1, 3], abs=0.01)
-
-
-def test_a_leak_is_measured_and_hardly_changes_the_width():
-    band = Band(slope=1, half_width=0.5)
-    policies = [band, Band(1, 1.5), Band(1, 9), lambda p, x: band(p, x) + 0.03, lambda p, x: 0.03]
-    zones = tables.no_trade_zones(prl.LINEAR_COST, policies)
-    assert zones.loc[1, "width"] - zones.loc[0, "width"] == pytest.approx(2, abs=0.02)
-    assert zones.loc[3, "width"] == pytest.approx(zones.loc[0, "width"], abs=0.02)
-    assert list(zones.loc[[2, 4], "leak"]) == pytest.approx([0, 0.03])

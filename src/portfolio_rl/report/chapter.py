@@ -1,43 +1,36 @@
-"""What every notebook of the report needs: its runs and scores, and a place for its results.
+"""What every notebook of the report needs: its runs and scores, and a place for its results."""
 
-Under `make`, notebooks share the scores that they compute, in the directory PORTFOLIO_RL_SCORES.
-"""
-
-import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from io import BytesIO
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, TypeAlias
 
-import joblib
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-import PIL.Image
-from IPython.display import Image, Markdown, display
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 
-from portfolio_rl.archive import write_atomically
-from portfolio_rl.evaluation.scoring import score
-from portfolio_rl.evaluation.theme import LABELS
+from portfolio_rl.archive import PathLike, user_path
 from portfolio_rl.problem.definition import LINEAR_COST, Problem
 from portfolio_rl.problem.random_streams import curve_paths
 from portfolio_rl.problem.simulation import evaluate
 from portfolio_rl.references.grid.solver import solve
 from portfolio_rl.report import studies
-from portfolio_rl.report.figures.comparison import label
+from portfolio_rl.report.exhibits import show_figure, show_table
+from portfolio_rl.report.score_cache import shared_score
 from portfolio_rl.report.stored_peers import Peer
-from portfolio_rl.runs.code_digest import code_of
+from portfolio_rl.report.style import LABELS
 from portfolio_rl.runs.training import Job, Run, Store, train_all
 
-_LONG_TABLE = 100  # rows; of a longer table, only the start is shown
+if TYPE_CHECKING:
+    from portfolio_rl.learners.population import Learner
 
+Filter: TypeAlias = str | float | Sequence[str] | Sequence[float] | None  # a value, or any of some
 
-def say(markdown: str) -> None:
-    """Show prose whose numbers come from the computation."""
-    display(Markdown(markdown))
+DEFAULT_OUTPUT = "../report"
+FILTERS = ("problem", "learner", "noise", "steps")
+LEADING_COLUMNS = ["study", "problem", "learner", "noise", "seed", "steps"]
 
 
 class Chapter:
@@ -47,28 +40,30 @@ class Chapter:
     named report goes to build/quick beside it, so that toy results never replace real ones.
     """
 
-    def __init__(self, output: str | os.PathLike[str] = "../report", quick: bool = False) -> None:
-        self.output, self.quick = _locate(Path(output)), quick
-        self._peers = self.output / "peers"
-        if quick and self.output.name == "report":
-            self.output = self.output.parent / "build" / "quick"
+    def __init__(self, output: PathLike = DEFAULT_OUTPUT, quick: bool = False) -> None:
+        report = _locate(user_path(output))
+        self.quick = quick
+        self.output = _toy_output(report) if quick else report.resolve()
         self.store = Store(self.output / "runs")
+        self._peers = report / "peers"
         self._entries = studies.entries(quick)
 
-    def entries(self, study: str | None = None, **filters: Any) -> list[studies.Entry]:
+    def entries(self, study: str | None = None, **filters: Filter) -> list[studies.Entry]:
         """A study's entries, or every study's, that match the filters.
 
         The filters are `problem`, `learner`, `noise` and `steps`; each is a value or a list.
         """
+        for name in filters:
+            if name not in FILTERS:
+                raise TypeError(f"a filter must be problem, learner, noise or steps, not {name!r}")
         found = self._entries
         for name, wanted in {"study": study, **filters}.items():
-            if name not in _labels(found[0]):
-                raise TypeError(f"a filter must be problem, learner, noise or steps, not {name!r}")
-            if wanted is not None:
-                choices = list(dict.fromkeys(_labels(entry)[name] for entry in found))
-                found = [entry for entry in found if _labels(entry)[name] in np.ravel(wanted)]
-                if not found:
-                    raise ValueError(f"{name} must be among {choices} here, not {wanted!r}")
+            if wanted is None:
+                continue
+            choices = list(dict.fromkeys(entry.labels[name] for entry in found))
+            found = [entry for entry in found if entry.labels[name] in np.ravel(wanted)]
+            if not found:
+                raise ValueError(f"{name} must be among {choices} here, not {wanted!r}")
         return found
 
     def run(
@@ -80,95 +75,65 @@ class Chapter:
             raise ValueError(f"steps must be one of {[entry.job.steps for entry in found]}")
         return self._runs(found)[0]
 
-    def train(self, problem: Problem, learner: Any, seeds: int | Iterable[int], steps: int) -> Run:
+    def train(
+        self, problem: Problem, learner: "Learner", seeds: int | Iterable[int], steps: int
+    ) -> Run:
         """`portfolio_rl.train` for a notebook's own job, whose run is kept with the report's."""
         job = Job(problem, learner, seeds, steps)
-        if (used := self.output / "used").is_dir():  # a build prunes the runs that nobody uses
+        used = self.output / "used"  # where a build learns which runs its notebooks need
+        if used.is_dir():
             (used / job.name).touch()
         return train_all([job], store=self.store)[0]
 
-    def scores(self, study: str | None = None, **filters: Any) -> pd.DataFrame:
+    def scores(self, study: str | None = None, **filters: Filter) -> pd.DataFrame:
         """A row for each agent of the matching entries, with the columns of agents.csv."""
         found = self.entries(study, **filters)
-        frames = [
-            _labelled(
-                _shared_score(entry.job.problem, run.policies), _labels(entry) | {"seed": run.seeds}
-            )
-            for entry, run in zip(found, self._runs(found), strict=True)
-        ]
-        return pd.concat(frames, ignore_index=True)
+        frames = []
+        for entry, run in zip(found, self._runs(found), strict=True):
+            scores = shared_score(entry.job.problem, run.policies)
+            frames.append(scores.assign(seed=run.seeds, **entry.labels))
+        return _stacked(frames)
 
-    def curves(self, study: str | None = None, **filters: Any) -> pd.DataFrame:
+    def curves(self, study: str | None = None, **filters: Filter) -> pd.DataFrame:
         """A row for each agent and `step`, with reward, pnl and score on the curve paths."""
         found = self.entries(study, **filters)
         frames = []
         for entry, run in zip(found, self._runs(found), strict=True):
-            problem = entry.job.problem
-            best = evaluate(problem, solve(problem).policy, curve_paths(problem.signal)).reward
             curves = run.curves
-            curves["score"] = curves["reward"] / (best.mean() if best.mean() > 0 else np.nan)
-            frames.append(_labelled(curves, _labels(entry)))
-        return pd.concat(frames, ignore_index=True)
+            curves["score"] = curves["reward"] / _best_on_curve_paths(entry.job.problem)
+            frames.append(curves.assign(**entry.labels))
+        return _stacked(frames)
 
     def peers(self) -> pd.DataFrame:
         """Stable-Baselines3's stored agents: the columns of agents.csv, and `cpu_seconds`."""
         peers = [Peer.load(path) for path in sorted(self._peers.glob("*.npz"))]
         if not peers:
             raise FileNotFoundError(f"{self._peers} holds no agents: `make peers` trains them")
-        about = pd.DataFrame([peer.about for peer in peers]).astype({"noise": float})
         frames = []
-        for noise, rows in about.groupby("noise")[["learner", "seed", "steps", "cpu_seconds"]]:
-            problem = replace(LINEAR_COST, noise=cast(float, noise))
-            scores = _shared_score(problem, [peers[i] for i in rows.index]).set_axis(rows.index)
-            labels = {"study": "own", "problem": "linear_cost", "noise": noise}
-            frames.append(_labelled(scores.join(rows), labels))
-        return pd.concat(frames, ignore_index=True)
+        for noise in sorted({float(peer.about["noise"]) for peer in peers}):
+            group = [peer for peer in peers if peer.about["noise"] == noise]
+            about = pd.DataFrame([peer.about for peer in group])
+            scores = shared_score(replace(LINEAR_COST, noise=noise), list(group))
+            scores = scores.join(about[["learner", "seed", "steps", "cpu_seconds"]])
+            frames.append(scores.assign(study="own", problem="linear_cost", noise=noise))
+        return _stacked(frames)
 
     def figure(self, figure: Figure, name: str, caption: str) -> None:
         """Save figures/NAME.png, and show it above its caption, which is Markdown."""
-        figure.savefig(drawn := BytesIO(), format="png", dpi=120, bbox_inches="tight")
-        plt.close(figure)
-        # A palette makes the file a third as large, and leaves out the versions of its makers.
-        image = PIL.Image.open(drawn).convert("RGB")
-        image = image.quantize(256, PIL.Image.Quantize.MAXCOVERAGE, 1, dither=PIL.Image.Dither.NONE)
-        image.save(path := self._path("figures", name, ".png"), optimize=True)
-        display(Image(path.read_bytes(), alt=name.replace("_", " ")))
-        say(caption)
+        show_figure(figure, self._path("figures", name, ".png"), caption)
 
     def table(self, frame: pd.DataFrame, name: str, caption: str, digits: int = 3) -> None:
         """Save tables/NAME.csv, and show it to `digits` decimals below its caption."""
-        numbered = frame.index.names == [None] and frame.index.dtype.kind == "i"
-        path = self._path("tables", name, ".csv")
-        frame.to_csv(path, index=not numbered, float_format="%.6g", lineterminator="\n")
-        if len(frame) > _LONG_TABLE:
-            caption += f" (The first 10 of the {len(frame):,} rows of `tables/{path.name}`.)"
-            frame = frame.head(10)
-        frame = self._in_words(frame)
-        style: dict[str, Any] = {"index": not numbered, "na_rep": "–"}
-        style["float_format"] = f"{{:z.{digits}f}}".format  # z: no sign on a zero
-        style["formatters"] = [  # whole numbers, such as noise levels, need no decimals
-            "{:z,.0f}".format if column.dtype == float and (column % 1 == 0).all() else None
-            for _, column in frame.items()
-        ]
-        say(caption)
-        with pd.option_context("display.html.use_mathjax", False):
-            shown = {"text/html": frame.to_html(border=0, **style)}
-        display(shown | {"text/plain": frame.to_string(**style)}, raw=True)
+        problems = {entry.problem_name for entry in self._entries}
+        learners = {entry.learner_name for entry in self._entries} | set(LABELS)
+        show_table(frame, self._path("tables", name, ".csv"), caption, digits, problems | learners)
 
-    def claim(self, condition: Any, words: str) -> None:
+    def claim(self, condition: ArrayLike, words: str) -> None:
         """Stop the notebook if what its prose says is untrue. Toy runs make no claims."""
-        if not self.quick and not (np.size(condition) and np.all(np.asarray(condition))):
+        cases = np.asarray(condition)
+        supported = cases.size > 0 and cases.all()
+        if not supported and not self.quick:
             raise AssertionError(f"the results do not support this claim: {words}")
-
-    def _in_words(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """The studies' names as the figures give them, and headings such as 10.0 as 10."""
-        names = {name for e in self._entries for name in (e.problem_name, e.learner_name)}
-        words = {name: label(name) for name in names | set(LABELS)}
-
-        def heading(key: Any) -> Any:
-            return int(key) if isinstance(key, float) and key.is_integer() else words.get(key, key)
-
-        return frame.replace(words).rename(index=heading, columns=heading)
 
     def _runs(self, entries: list[studies.Entry]) -> list[Run]:
         return train_all([entry.job for entry in entries], store=self.store)
@@ -182,32 +147,31 @@ class Chapter:
 
 def _locate(output: Path) -> Path:
     """The default means the project's report, from the project's root or report/notebooks too."""
-    if output == Path("../report"):
+    if output == Path(DEFAULT_OUTPUT):
         for root in (".", "..", "../.."):
             if Path(root, "report").is_dir() and Path(root, "notebooks").is_dir():
-                return Path(root, "report").resolve()
+                return Path(root).resolve() / "report"
+    return output.absolute()
+
+
+def _toy_output(output: Path) -> Path:
+    """A report may be a link to a folder of another name, or be reached through one."""
+    for spelling in (output, output.resolve()):
+        if spelling.name == "report":
+            return spelling.parent.resolve() / "build" / "quick"
     return output.resolve()
 
 
-def _labels(entry: studies.Entry) -> dict[str, Any]:
-    names = {"study": entry.study, "problem": entry.problem_name, "learner": entry.learner_name}
-    return names | {"noise": entry.job.problem.noise, "steps": entry.job.steps}
+def _best_on_curve_paths(problem: Problem) -> float:
+    """The optimum's reward. It is NaN if it earns nothing, since a share of that has no meaning."""
+    optimum = solve(problem)
+    reward = float(evaluate(problem, optimum.policy, curve_paths(problem.signal)).reward.mean())
+    earns = optimum.reward > optimum.error and reward > 0
+    return reward if earns else np.nan
 
 
-def _labelled(frame: pd.DataFrame, labels: dict[str, Any]) -> pd.DataFrame:
-    first = ["study", "problem", "learner", "noise", "seed", "steps"]
-    return frame.assign(**labels)[first + [column for column in frame if column not in first]]
-
-
-def _shared_score(problem: Problem, policies: list[Any]) -> pd.DataFrame:
-    """`score`, remembered under everything that decides it: problem, weights and code."""
-    folder = os.environ.get("PORTFOLIO_RL_SCORES")
-    if not folder or (problem.cost + problem.risk).is_custom:  # an edit to which would go unseen
-        return score(problem, policies).reset_index(drop=True)
-    code = code_of(score.__module__, type(policies[0]).__module__).digest
-    path = Path(folder, joblib.hash([repr(problem), policies, code, np.__version__]))
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        np.save(saved := BytesIO(), score(problem, policies).to_records(index=False))
-        write_atomically(path, saved.getvalue())
-    return pd.DataFrame(np.load(path))
+def _stacked(frames: list[pd.DataFrame]) -> pd.DataFrame:
+    """One frame, with the columns that say who each agent is first."""
+    stacked = pd.concat(frames, ignore_index=True)
+    others = [column for column in stacked.columns if column not in LEADING_COLUMNS]
+    return stacked[LEADING_COLUMNS + others]

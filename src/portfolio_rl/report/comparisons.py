@@ -1,6 +1,7 @@
 """Compare learners from their scores: frames with the columns of agents.csv go in."""
 
 from collections.abc import Iterable
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -8,29 +9,51 @@ from numpy.typing import ArrayLike
 
 from portfolio_rl.evaluation.statistics import paired_difference, summary
 
+Scores = TypeVar("Scores", pd.Series, float)
+
+SMALLEST_SHORTFALL = 1e-4  # a log axis has no room for 0, nor for sampling error below it
+_DIFFERENCE_COLUMNS = ["before", "after", "difference", "low", "high", "failures", "verdict"]
+
+
+def shortfall(score: Scores) -> Scores:
+    """1 − score: the share of the optimum that is given up, kept within what a log axis shows."""
+    return np.clip(1 - score, SMALLEST_SHORTFALL, 1)  # type: ignore[return-value]
+
 
 def differences(scores: pd.DataFrame, baseline: str, variants: Iterable[str]) -> pd.DataFrame:
     """Each variant less the baseline, seed by seed, in each setting where it ran. In per cent."""
     rows = []
     for variant in variants:
         for (problem, noise), setting in scores.groupby(["problem", "noise"], sort=False):
-            old, new = (setting[setting["learner"] == name] for name in (baseline, variant))
-            if len(new):
-                found = paired_difference(new, old)
-                before, after = summary(old).iloc[0], summary(new).iloc[0]
-                numbers = np.array([before["mean"], after["mean"], *found[:3]])
-                failures = f"{before['failures']:.0f} → {after['failures']:.0f}"
-                rows.append([variant, problem, noise, *100 * numbers, failures, found.verdict])
-    names = ["variant", "problem", "noise", "before", "after", "difference", "low", "high"]
-    return pd.DataFrame(rows, columns=[*names, "failures", "verdict"])
+            unchanged = setting[setting["learner"] == baseline]
+            changed = setting[setting["learner"] == variant]
+            if len(changed):
+                names = {"variant": variant, "problem": problem, "noise": noise}
+                rows.append(names | _difference(changed, unchanged))
+    return pd.DataFrame(rows, columns=["variant", "problem", "noise", *_DIFFERENCE_COLUMNS])
+
+
+def _difference(changed: pd.DataFrame, unchanged: pd.DataFrame) -> dict[str, float | str]:
+    difference = paired_difference(changed, unchanged)
+    before, after = summary(unchanged).iloc[0], summary(changed).iloc[0]
+    return {
+        "before": 100 * before["mean"],
+        "after": 100 * after["mean"],
+        "difference": 100 * difference.mean,
+        "low": 100 * difference.low,
+        "high": 100 * difference.high,
+        "failures": f"{before['failures']:.0f} → {after['failures']:.0f}",
+        "verdict": difference.verdict,
+    }
 
 
 def tally(verdicts: pd.Series) -> str:
     """Such as "better in 1 and no detectable effect in 5, of 6 settings"."""
-    parts = [f"{verdict} in {count}" for verdict, count in sorted(verdicts.value_counts().items())]
-    if len(parts) == 1:
+    counts = verdicts.value_counts().sort_index()
+    if len(counts) == 1:
         return f"{verdicts.iloc[0]} in {'both' if len(verdicts) == 2 else 'all'} settings"
-    return f"{', '.join(parts[:-1])} and {parts[-1]}, of {len(verdicts)} settings"
+    *others, last = [f"{verdict} in {count}" for verdict, count in counts.items()]
+    return f"{', '.join(others)} and {last}, of {len(verdicts)} settings"
 
 
 def crossing(x: ArrayLike, y: ArrayLike, level: float) -> float:
@@ -38,9 +61,12 @@ def crossing(x: ArrayLike, y: ArrayLike, level: float) -> float:
 
     It is interpolated in log(1 + x); −∞ if y starts below the level, and ∞ if it never gets there.
     """
-    logs, y = np.log1p(np.asarray(x, float)), np.asarray(y, float)
-    below = np.flatnonzero(y < level)
-    if not below.size or below[0] == 0:
-        return -np.inf if below.size else np.inf
-    pair = [below[0], below[0] - 1]
-    return float(np.expm1(np.interp(level, y[pair], logs[pair])))
+    log_x, y = np.log1p(np.asarray(x, float)), np.asarray(y, float)
+    below = y < level
+    if not below.any():
+        return np.inf
+    first_below = below.argmax()
+    if first_below == 0:
+        return -np.inf
+    pair = [first_below, first_below - 1]  # in rising order of y, as interp needs
+    return float(np.expm1(np.interp(level, y[pair], log_x[pair])))

@@ -1,12 +1,16 @@
 """Other people's results, as data. Nothing here is computed by this library.
 
-`TABLES` are Tables 1 to 3, as printed, of Chaouki, Hardiman, Schmidt, Sérié and de Lataillade,
-"Deep Deterministic Portfolio Optimization" (2020), arXiv 2003.06497.
+`PUBLISHED_TABLES` are Tables 1 to 3, as printed, of Chaouki, Hardiman, Schmidt, Sérié and
+de Lataillade, "Deep Deterministic Portfolio Optimization" (2020), arXiv 2003.06497.
 """
 
 from math import nan
 
 import pandas as pd
+
+EPISODE = 5000  # steps, of a training episode and of a test path alike
+EPISODES = 500  # of training
+TEST_PATHS = 10
 
 ROWS = ["reference", "best", "mean", "worst", "75%", "50%", "25%"]
 COLUMNS = [f"{x}, {noise}" for x in ("reward", "pnl", "diff") for noise in ("no noise", "noise")]
@@ -41,7 +45,7 @@ _PRINTED = {
         [0.826, nan, 0.826, nan, 0.239, nan],
     ],
 }
-TABLES = {
+PUBLISHED_TABLES = {
     name: pd.DataFrame(rows, pd.Index(ROWS, name="agent"), COLUMNS)
     for name, rows in _PRINTED.items()
 }

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import astuple, dataclass, replace
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
@@ -13,19 +13,28 @@ from portfolio_rl.learners.parts.barriers import ConstantBarrier, ExponentialBar
 from portfolio_rl.learners.parts.exploration import ParameterNoise
 from portfolio_rl.learners.parts.replay import Uniform
 from portfolio_rl.learners.pathwise import Pathwise
+from portfolio_rl.learners.population import Learner
 from portfolio_rl.learners.post_decision import PostDecision
 from portfolio_rl.problem.definition import LINEAR_COST, MAXPOS, QUADRATIC_COST, Problem
 from portfolio_rl.problem.penalties import Linear, Power, Quadratic
 from portfolio_rl.problem.signals import AR1
+from portfolio_rl.report.published import EPISODE, EPISODES
 from portfolio_rl.report.random_problems import random_problem
 from portfolio_rl.runs.jobs import Job
 
 PROBLEMS = {"quadratic_cost": QUADRATIC_COST, "linear_cost": LINEAR_COST, "maxpos": MAXPOS}
 PAPER_NOISE = {"quadratic_cost": 10, "linear_cost": 10, "maxpos": 4}
-NOISE_LEVELS = {name: (0, 1, 4 if name == "maxpos" else 3, 10, 30) for name in PROBLEMS}
+NOISE_LEVELS = {
+    "quadratic_cost": (0, 1, 3, 10, 30),
+    "linear_cost": (0, 1, 3, 10, 30),
+    "maxpos": (0, 1, 4, 10, 30),  # 4, to take in the paper's level
+}
 DATA_SIZES = (1000, 3000, 10_000, 30_000, 100_000, 300_000)  # the learners study has a million
 PEER_STEPS = (1_000_000, 6_000_000)  # what SAC and PPO get through in five CPU-minutes
 MILLION = 1_000_000
+SEEDS = 16  # as in the paper
+QUICK_SEEDS = 2  # the fewest that give an interval
+QUICK_DIVISOR = 500  # of the steps: the paper's 500 episodes become one
 
 SPREAD_AND_IMPACT = Problem(AR1(0.9), Linear(1) + Power(0.5, 1.5), Quadratic(0.1), 3, noise=10)
 RANDOM_PROBLEMS = {
@@ -33,7 +42,7 @@ RANDOM_PROBLEMS = {
     for number in range(1, 13)
 }
 
-LEARNERS: dict[str, Callable[[Problem], Any]] = {
+LEARNERS: dict[str, Callable[[Problem], Learner]] = {
     "ddpg": DDPG.from_paper,
     "post_decision": lambda _: PostDecision(),
     "pathwise": lambda _: Pathwise(),
@@ -71,7 +80,8 @@ POST_DECISION_VARIANTS = {
     "short_memory": PostDecision(reward_memory=10_000),
 }
 
-Row = tuple[str, str, str, Problem, Any, int, int]  # the three names, then a Job's arguments
+# (study, problem name, learner name, problem, learner, seeds, steps)
+Row: TypeAlias = tuple[str, str, str, Problem, Learner, int, int]
 
 
 @dataclass(frozen=True)
@@ -83,6 +93,17 @@ class Entry:
     learner_name: str
     job: Job
 
+    @property
+    def labels(self) -> dict[str, str | float]:
+        """The columns that name this entry in a table of agents."""
+        return {
+            "study": self.study,
+            "problem": self.problem_name,
+            "learner": self.learner_name,
+            "noise": self.job.problem.noise,
+            "steps": self.job.steps,
+        }
+
 
 def _settings() -> Iterator[tuple[str, Problem]]:
     """The paper's six: each problem without noise and with it."""
@@ -92,49 +113,62 @@ def _settings() -> Iterator[tuple[str, Problem]]:
 
 
 def _paper() -> Iterator[Row]:
+    """The replication: the paper's recipe, at the paper's size."""
     for name, problem in _settings():
-        yield "paper", name, "ddpg", problem, DDPG.from_paper(problem), 16, 500 * 5000
+        yield "paper", name, "ddpg", problem, DDPG.from_paper(problem), SEEDS, EPISODES * EPISODE
 
 
 def _comparisons() -> Iterator[Row]:
-    for label, learner in LEARNERS.items():
+    """Every learner at equal data, then with less data, then at other levels of noise."""
+    for label, learner_for in LEARNERS.items():
         for name, problem in _settings():
-            yield "learners", name, label, problem, learner(problem), 16, MILLION
-            for steps in DATA_SIZES if problem.noise else ():
-                yield "data", name, label, problem, learner(problem), 8, steps
+            yield "learners", name, label, problem, learner_for(problem), SEEDS, MILLION
+            if problem.noise:
+                for steps in DATA_SIZES:
+                    yield "data", name, label, problem, learner_for(problem), SEEDS // 2, steps
         for name, levels in NOISE_LEVELS.items():
-            for problem in (replace(PROBLEMS[name], noise=noise) for noise in levels):
-                yield "noise", name, label, problem, learner(problem), 16, MILLION
+            for noise in levels:
+                problem = replace(PROBLEMS[name], noise=noise)
+                yield "noise", name, label, problem, learner_for(problem), SEEDS, MILLION
 
 
 def _ablations() -> Iterator[Row]:
+    """DDPG and PostDecision, each beside its variants."""
     for name, problem in _settings():
         ddpg = DDPG.from_paper(problem)
         variants = {label: change(ddpg) for label, change in DDPG_VARIANTS.items()}
-        if problem.max_position:
-            variants |= {label: replace(ddpg, barrier=b) for label, b in BARRIER_VARIANTS.items()}
-        learners: dict[str, Any] = {"ddpg": ddpg, "post_decision": PostDecision()}
-        learners |= {label: variant for label, variant in variants.items() if variant != ddpg}
-        for label, learner in (learners | POST_DECISION_VARIANTS).items():
-            yield "ablation", name, label, problem, learner, 16, MILLION
+        if math.isfinite(problem.limit):
+            for label, barrier in BARRIER_VARIANTS.items():
+                variants[label] = replace(ddpg, barrier=barrier)
+        learners: dict[str, Learner] = {
+            "ddpg": ddpg,
+            "post_decision": PostDecision(),
+            **{label: variant for label, variant in variants.items() if variant != ddpg},
+            **POST_DECISION_VARIANTS,
+        }
+        for label, learner in learners.items():
+            yield "ablation", name, label, problem, learner, SEEDS, MILLION
 
 
 def _own() -> Iterator[Row]:
+    """Problems that are not the paper's, and our learners on as much data as the peers had."""
     yield "own", "spread_and_impact", "post_decision", SPREAD_AND_IMPACT, PostDecision(), 4, MILLION
     for name, problem in RANDOM_PROBLEMS.items():
         for label in ("post_decision", "pathwise"):
             yield "own", name, label, problem, LEARNERS[label](problem), 4, MILLION
-    for problem in (LINEAR_COST, replace(LINEAR_COST, noise=PAPER_NOISE["linear_cost"])):
+    for noise in (0, PAPER_NOISE["linear_cost"]):
+        problem = replace(LINEAR_COST, noise=noise)
         for label in ("ddpg", "post_decision"):
             for steps in PEER_STEPS:
                 yield "own", "linear_cost", label, problem, LEARNERS[label](problem), 3, steps
 
 
 def entries(quick: bool = False) -> list[Entry]:
-    """Every run of the report. With `quick`, each has two seeds and a 500th of the steps."""
+    """Every run of the report. With `quick`, each is at a toy scale."""
     found = []
     for row in (*_paper(), *_comparisons(), *_ablations(), *_own()):
-        study, name, label, problem, learner, seeds, steps = row
-        size = (2, math.ceil(steps / 500)) if quick else (seeds, steps)
-        found.append(Entry(study, name, label, Job(problem, learner, *size)))
+        study, problem_name, learner_name, problem, learner, seeds, steps = row
+        if quick:
+            seeds, steps = QUICK_SEEDS, math.ceil(steps / QUICK_DIVISOR)
+        found.append(Entry(study, problem_name, learner_name, Job(problem, learner, seeds, steps)))
     return found

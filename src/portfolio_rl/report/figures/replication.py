@@ -1,6 +1,6 @@
 """The paper's figures, apart from those of one policy, which `plot_policy` draws."""
 
-from typing import Any
+import math
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -11,10 +11,14 @@ from matplotlib.ticker import PercentFormatter
 
 from portfolio_rl.evaluation.policy_figure import draw_slices, find_ranges
 from portfolio_rl.evaluation.statistics import floored
-from portfolio_rl.evaluation.theme import COLOURS, PALETTE, PROBLEM_LABELS, REFERENCE, theme
 from portfolio_rl.learners.parts.barriers import Barrier
+from portfolio_rl.problem.simulation import Policy
 from portfolio_rl.references.paper_rules import paper_reference
+from portfolio_rl.report.style import BLUE, COLOURS, REFERENCE, label, theme
 from portfolio_rl.runs.training import Run
+
+AGENTS_IN_A_ROW = 4
+CONTOURS = [0, 50, 75, 90, 95, 99, 100]  # per cent of the best reward, closer near the flat top
 
 
 @theme()
@@ -31,21 +35,24 @@ def plot_barrier(barrier: Barrier, limit: float) -> Figure:
 
 @theme()
 def plot_training(shares: pd.DataFrame) -> Figure:
-    """Figure 2, from `tables.training_shares`: each seed, and the mean over all of them."""
+    """Figure 2, from `training_shares`: each seed, and the mean over all of them."""
     problems = shares.groupby("problem", sort=False)
     figure, axes = plt.subplots(2, len(problems), figsize=(9.5, 5.5), sharex=True, squeeze=False)
-    looks = {False: (COLOURS["ddpg"], "No noise"), True: ("0.4", "With noise")}
+    tops = {
+        "reward": 1.05,
+        "pnl": 1.4,
+    }  # by taking more risk, an agent can pass the reference's PnL
     for panels, (name, rows) in zip(axes.T, problems, strict=True):
-        for panel, what, top in zip(panels, ("reward", "pnl"), (1.05, 1.4), strict=True):
+        for panel, (measure, top) in zip(panels, tops.items(), strict=True):
             for noise, agents in rows.groupby("noise"):
-                colour, label = looks[bool(noise)]
-                seeds = agents.pivot(index="episode", columns="seed", values=what)
+                colour, words = ("0.4", "With noise") if noise else (COLOURS["ddpg"], "No noise")
+                seeds = agents.pivot(index="episode", columns="seed", values=measure)
                 panel.plot(seeds, color=colour, linewidth=0.5, alpha=0.35)
-                panel.plot(seeds.mean(axis=1), color=colour, linewidth=2.2, label=label, zorder=3)
+                panel.plot(seeds.mean(axis=1), color=colour, linewidth=2.2, label=words, zorder=3)
             panel.axhline(1, label="The paper's reference", **REFERENCE)
             panel.set(ylim=(-0.03, top))
             panel.yaxis.set_major_formatter(PercentFormatter(1))
-        panels[0].set(title=PROBLEM_LABELS[str(name)])
+        panels[0].set(title=label(str(name)))
         panels[1].set(xlabel="Episodes (square-root scale)")
     axes[0, 0].set(ylabel="Reward / the reference's")
     axes[1, 0].set(ylabel="PnL / the reference's")
@@ -60,8 +67,10 @@ def plot_agents(run: Run, scores: pd.DataFrame) -> Figure:
     """The supplement: each agent's slices and score, with the paper's reference dashed."""
     reference = paper_reference(run.problem)
     ranges = find_ranges(run.problem, reference)
-    shares, rows = floored(scores.set_index("seed")), -(-len(run.seeds) // 4)
-    figure, axes = plt.subplots(rows, 4, figsize=(9, 0.8 + 1.6 * rows), sharex=True, sharey=True)
+    shares = floored(scores.set_index("seed"))
+    rows = math.ceil(len(run.seeds) / AGENTS_IN_A_ROW)
+    size = (9, 0.8 + 1.6 * rows)
+    figure, axes = plt.subplots(rows, AGENTS_IN_A_ROW, figsize=size, sharex=True, sharey=True)
     for panel, seed, policy in zip(axes.flat, run.seeds, run.policies, strict=False):
         draw_slices(panel, run.problem, policy, reference, ranges)
         panel.set_title(f"Seed {seed}: {shares[seed]:.1%}", fontsize="medium", pad=3)
@@ -76,61 +85,28 @@ def plot_agents(run: Run, scores: pd.DataFrame) -> Figure:
 
 
 @theme()
-def plot_landscape(landscape: pd.DataFrame, reference: Any) -> Figure:
+def plot_landscape(landscape: pd.DataFrame, reference: Policy) -> Figure:
     """A grid search's rewards over one or two parameters, with the `reference` rule's marked."""
-    names = [name for name in landscape if name != "reward"]
-    labels = [str(name).replace("_", "-").capitalize() for name in names]
-    chosen = [getattr(reference, str(name)) for name in names]
-    shares = landscape.set_index(names)["reward"] * 100 / landscape["reward"].max()
+    parameters = [name for name in landscape.columns if name != "reward"]
+    axis_labels = [name.replace("_", "-").capitalize() for name in parameters]
+    chosen = [getattr(reference, name) for name in parameters]
+    shares = landscape.set_index(parameters)["reward"] * 100 / landscape["reward"].max()
+    share_label = "Reward, % of the grid's best"
+
     figure, panel = plt.subplots(figsize=(6, 3.6))
-    label = "Reward, % of the grid's best"
-    if len(names) == 1:
-        panel.plot(shares, "o-", color=PALETTE[0], markersize=3)
+    if len(parameters) == 1:
+        panel.plot(shares, "o-", color=BLUE, markersize=3)
         panel.axvline(*chosen, label="The paper's reference", **REFERENCE)
-        panel.set(xlabel=labels[0], ylabel=label, ylim=(0, 105))
+        panel.set(xlabel=axis_labels[0], ylabel=share_label, ylim=(0, 105))
     else:
-        grid, levels = shares.unstack(0), [0, 50, 75, 90, 95, 99, 100]
-        colours = plt.get_cmap("Blues")(np.linspace(0, 0.75, len(levels)))
+        grid = shares.unstack(0)
+        colours = plt.get_cmap("Blues")(np.linspace(0, 0.75, len(CONTOURS)))
         filled = panel.contourf(
-            grid.columns, grid.index, grid, levels, colors=colours, extend="min"
+            grid.columns, grid.index, grid, CONTOURS, colors=colours, extend="min"
         )
-        figure.colorbar(filled, label=label)
+        figure.colorbar(filled, label=share_label)
         panel.plot(*chosen, "k*", markersize=9, label="The paper's reference")
-        panel.set(xlabel=labels[0], ylabel=labels[1])
+        panel.set(xlabel=axis_labels[0], ylabel=axis_labels[1])
         panel.grid(False)
     figure.legend(loc="outside upper center")
-    return figure
-
-
-@theme()
-def plot_training_loop() -> Figure:
-    """Figure B.9: what passes between the parts of DDPG."""
-    figure, panel = plt.subplots(figsize=(8.5, 3.4))
-    panel.set(xlim=(-0.35, 2.35), ylim=(-0.3, 1.3))
-    panel.set_axis_off()
-    parts: dict[str, tuple[float, float, str, int]] = {
-        "market": (0, 1, "Market\nmoves the predictor,\npays the reward", 7),
-        "buffer": (1, 1, "Replay buffer\nkeeps transitions\nand their priorities", 7),
-        "targets": (2, 0.5, "Target networks\ntrail the actor\nand the critic", 0),
-        "critic": (1, 0, "Critic\nvalues a trade\nin a state", 3),
-        "actor": (0, 0, "Actor\nchooses a trade\nin a state", 3),
-    }
-    boxes = {}
-    for name, (x, y, words, colour) in parts.items():
-        box = {"boxstyle": "round,pad=0.6", "fc": (PALETTE[colour], 0.2), "ec": PALETTE[colour]}
-        boxes[name] = panel.text(x, y, words, ha="center", va="center", bbox=box)
-    for start, end, bend, x, y, words in [
-        ("actor", "market", -0.25, -0.21, 0.5, "1. trade\nplus noise"),
-        ("market", "actor", -0.25, 0.15, 0.5, "state"),
-        ("market", "buffer", 0, 0.5, 1.08, "2. transition"),
-        ("buffer", "critic", 0.25, 0.82, 0.5, "3. batch"),
-        ("buffer", "targets", 0, 1.58, 0.87, "next states"),
-        ("targets", "critic", 0, 1.6, 0.12, "4. values to learn"),
-        ("critic", "buffer", 0.25, 1.23, 0.5, "5. errors, as\nnew priorities"),
-        ("critic", "actor", 0, 0.5, 0.13, "6. which way to\nchange the trade"),
-    ]:
-        ends = {"patchA": boxes[start].get_bbox_patch(), "patchB": boxes[end].get_bbox_patch()}
-        arrow = {"arrowstyle": "-|>", "color": "0.25", "connectionstyle": f"arc3,rad={bend}"}
-        panel.annotate("", parts[end][:2], parts[start][:2], arrowprops=arrow | ends)
-        panel.text(x, y, words, ha="center", va="center", fontsize="small")
     return figure

@@ -1,0 +1,99 @@
+"""Build the report: train what is missing, execute the notebooks, and publish their results."""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import portfolio_rl as prl
+from portfolio_rl.report import entries, share_scores
+
+from notebook_execution import execute_all
+from notebook_pairs import sync
+from project import Project
+from publishing import Record, files_in, publish
+
+RESULTS = ("notebooks", "figures", "tables")  # the folders that the notebooks fill
+
+
+def build(
+    project: Project,
+    notebooks: str = "",
+    quick: bool = False,
+    retrain: bool = False,
+    scheduler: str | None = None,
+) -> None:
+    """Train, execute, publish. With only some notebooks, they train what they need themselves."""
+    whole = not notebooks.strip()
+    if not whole and (retrain or scheduler):
+        sys.exit("NOTEBOOK goes with a plain `make report` or `make quick`")
+    sources = project.chapters(notebooks)
+    for source in sources:
+        sync(source, project.replaced)
+
+    output = project.build / "quick" if quick else project.report
+    store = prl.Store(output / "runs")
+    studies = [entry.job for entry in entries(quick)]
+    used_before = Record.read(output).runs
+    if whole:
+        afresh = retrain or quick
+        prl.train_all(studies, store=store, retrain=afresh, scheduler=scheduler)
+        if afresh:  # so that the notebooks retrain their own jobs too
+            prune(store, studies, unwanted=used_before)
+
+    share_scores(project.build / "scores")
+    with tempfile.TemporaryDirectory() as folder:
+        stage = set_stage(Path(folder), project, store)
+        execute_all(sources, stage, quick)
+        results = {}
+        for kind in RESULTS:
+            results |= files_in(stage, f"{kind}/**/*")
+        used = {path.name for path in (stage / "used").iterdir()} | {job.name for job in studies}
+        publish(results, output, project.replaced, whole, runs=used)
+    if whole:
+        prune(store, studies, unwanted=used_before - used)
+    print(f"Wrote {output.relative_to(project.root)}/")
+    if whole and not quick:
+        site(project)
+
+
+def set_stage(stage: Path, project: Project, store: prl.Store) -> Path:
+    """Make an empty folder look like a report to the notebooks, so a failure spoils nothing."""
+    store.directory.mkdir(parents=True, exist_ok=True)
+    (stage / "runs").symlink_to(store.directory)
+    (stage / "peers").symlink_to(project.report / "peers")
+    (stage / "used").mkdir()  # where Chapter.train notes a notebook's own jobs
+    return stage
+
+
+def prune(store: prl.Store, studies: list[prl.Job], unwanted: set[str]) -> None:
+    """Drop the store's stale runs, and the `unwanted` ones that no study lists.
+
+    Any other run stays: someone trained it into this store, and can still use it.
+    """
+    names = {path.stem for path in store.directory.glob("*.npz")}
+    names -= {job.name for job in studies} | unwanted
+    others = [current_job(store, name) for name in sorted(names)]
+    store.prune(studies + [job for job in others if job is not None])
+
+
+def current_job(store: prl.Store, name: str) -> prl.Job | None:
+    """The job whose run the store holds under this name. None if that run is stale or missing."""
+    try:
+        run = prl.load(store.directory / f"{name}.npz")
+        job = prl.Job(run.problem, run.learner, run.seeds, run.steps)
+    except (OSError, ValueError, TypeError):
+        return None
+    return job if job.name == name else None
+
+
+def site(project: Project) -> None:
+    """The README, the executed notebooks and docs/ as HTML."""
+    with tempfile.TemporaryDirectory() as folder:
+        pages, doctrees = Path(folder, "site"), Path(folder, "doctrees")
+        options = ["--quiet", "--conf-dir", project.root / "docs", "--doctree-dir", doctrees]
+        subprocess.run([sys.executable, "-m", "sphinx", *options, project.root, pages], check=True)
+        shutil.copy(pages / "README.html", pages / "index.html")
+        publish(files_in(pages), project.build / "site", project.replaced, whole=True)
+    print("Wrote build/site/index.html")

@@ -1,0 +1,106 @@
+"""Execute notebooks' .py files into .ipynb files that are the same at every build."""
+
+import multiprocessing
+import re
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import jupytext
+import nbformat
+import papermill
+from nbformat import NotebookNode
+from traitlets.config import Config
+
+AT_ONCE = 2  # notebooks; each takes a core and up to a gigabyte
+METADATA = {
+    "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
+    "language_info": {"name": "python", "pygments_lexer": "ipython3"},
+}
+
+
+def execute_all(sources: list[Path], output: Path, quick: bool) -> dict[str, float]:
+    """Execute notebooks side by side, and return each one's seconds. Exit if any of them fails."""
+    # The overview goes last, when the others have computed most of the scores that it needs.
+    in_order = sources[1:] + sources[:1]
+    attempt = partial(_attempt, output=output, quick=quick)
+    # Processes and not threads, because papermill changes the working directory.
+    with multiprocessing.get_context("spawn").Pool(AT_ONCE) as pool:
+        results = pool.map(attempt, in_order, chunksize=1)
+    seconds = {source.stem: result for source, result in zip(in_order, results, strict=True)}
+    failed = [name for name in seconds if seconds[name] is None]
+    if failed:
+        sys.exit(f"Failed: {', '.join(failed)}. No notebook, figure or table was replaced.")
+    return seconds
+
+
+def _attempt(source: Path, output: Path, quick: bool) -> float | None:
+    """The seconds that a notebook took, or None if it failed."""
+    start = time.perf_counter()
+    try:
+        execute(source, output, quick)
+    except Exception as error:
+        print(f"{source.stem} failed: {error}", file=sys.stderr, flush=True)
+        return None
+    seconds = time.perf_counter() - start
+    print(f"{source.stem}: {seconds:.0f} s", flush=True)
+    return seconds
+
+
+def execute(source: Path, output: Path, quick: bool) -> None:
+    """Write output/notebooks/NAME.ipynb. Progress bars and warnings go to the terminal instead."""
+    parameters = {"output": str(output), "quick": quick}
+    notebook = jupytext.read(source)
+    missing = parameters.keys() - _parameter_names(notebook)
+    if missing:  # papermill would only warn
+        raise ValueError(f"a cell tagged `parameters` must set {' and '.join(sorted(missing))}")
+
+    notebook.metadata = nbformat.from_dict(METADATA)
+    target = output / "notebooks" / f"{source.stem}.ipynb"
+    target.parent.mkdir(parents=True, exist_ok=True)
+    nbformat.write(notebook, target)
+    with tempfile.TemporaryDirectory() as sockets:  # kernels that start together race for ports
+        notebook = papermill.execute_notebook(
+            target,
+            target,
+            parameters=parameters,
+            kernel_name="python3",
+            cwd=source.parent,
+            progress_bar=False,
+            request_save_on_cell_execute=False,
+            stderr_file=sys.stderr,
+            coalesce_streams=True,
+            shutdown_kernel="immediate",  # a graceful one sometimes prints a traceback
+            config=Config(KernelManager={"transport": "ipc", "ip": f"{sockets}/kernel"}),
+        )
+    _make_repeatable(notebook)
+    nbformat.write(notebook, target)
+
+
+def _parameter_names(notebook: NotebookNode) -> set[str]:
+    """The names that are set, as `name = value` or `name: type = value`, in the parameters cell."""
+    cells = [cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", [])]
+    code = "\n".join(cell.source for cell in cells)
+    return set(re.findall(r"^(\w+)\s*[:=]", code, re.MULTILINE))
+
+
+def _make_repeatable(notebook: NotebookNode) -> None:
+    """Drop timings, paths and random ids, and count the cells as if nothing had been injected."""
+    notebook.metadata = nbformat.from_dict(METADATA)
+    notebook.cells = [
+        cell for cell in notebook.cells if "injected-parameters" not in cell.metadata["tags"]
+    ]
+    for index, cell in enumerate(notebook.cells):
+        tags = cell.metadata["tags"]
+        cell.id = f"cell-{index}"
+        cell.metadata = {"tags": tags} if tags else {}
+
+    executed = [cell for cell in notebook.cells if cell.get("execution_count")]
+    for count, cell in enumerate(executed, start=1):
+        cell.execution_count = count
+        cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
+        for output in cell.outputs:
+            if "execution_count" in output:
+                output.execution_count = count

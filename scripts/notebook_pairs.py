@@ -1,0 +1,40 @@
+"""Keep a notebook's .py file and its paired .ipynb alike. The newer wins, and the other is kept."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import jupytext
+import nbformat
+
+from notebook_execution import METADATA
+from publishing import set_aside
+
+
+def cells(path: Path) -> list[tuple[str, str]]:
+    """What a notebook says and runs, in either format."""
+    return [(cell.cell_type, cell.source) for cell in jupytext.read(path).cells]
+
+
+def sync(source: Path, replaced: Path) -> None:
+    """Carry over an edit from the paired .ipynb, if that is the newer of the two."""
+    pair = source.with_suffix(".ipynb")
+    newer = pair.exists() and pair.stat().st_mtime > source.stat().st_mtime
+    if newer and cells(pair) != cells(source):
+        kept = set_aside(source, replaced)  # it may have edits of its own
+        print(f"{pair.name} is newer than {source.name}: taking its edits, and keeping {kept}")
+        subprocess.run([sys.executable, "-m", "jupytext", "--quiet", "--sync", pair], check=True)
+
+
+def pair_up(source: Path, replaced: Path) -> None:
+    """Give a .py file its .ipynb. From then on, JupyterLab reads the .py and saves both."""
+    sync(source, replaced)
+    pair = source.with_suffix(".ipynb")
+    if not pair.exists():
+        notebook = jupytext.read(source)
+        notebook.metadata.update(METADATA)
+        nbformat.write(notebook, pair)
+    elif cells(pair) != cells(source):
+        set_aside(pair, replaced)  # JupyterLab will save over it
+    shutil.copystat(source, pair)  # JupyterLab refuses an .ipynb that is newer than its .py

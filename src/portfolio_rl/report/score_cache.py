@@ -1,0 +1,48 @@
+"""Scores that the notebooks share under `make`, and that later builds reuse.
+
+Scoring is most of a build's time. A score is remembered under its problem and its policies'
+weights, in a folder that is named after the code that computed it.
+"""
+
+import os
+import sys
+from importlib import metadata
+from pathlib import Path
+
+import joblib
+import pandas as pd
+
+from portfolio_rl.evaluation.scoring import score
+from portfolio_rl.problem.definition import Problem
+from portfolio_rl.problem.simulation import Policy
+
+FOLDER_VARIABLE = "PORTFOLIO_RL_SCORES"  # how a build tells its notebooks' kernels where to look
+_LIBRARY = Path(__file__).parents[1]
+_NUMERICAL_PACKAGES = ("numba", "numpy", "pandas", "scipy")
+
+
+def share_scores(folder: Path) -> None:
+    """Have the notebooks that this process goes on to start keep their scores under `folder`."""
+    os.environ[FOLDER_VARIABLE] = str(folder / _code_stamp())
+
+
+def shared_score(problem: Problem, policies: list[Policy]) -> pd.DataFrame:
+    """`score`, with rows numbered from 0. Outside a build, nothing is remembered."""
+    folder = os.environ.get(FOLDER_VARIABLE)
+    if (problem.cost + problem.risk).is_custom:  # an edit to a user's function would go unseen
+        folder = None
+    remembering_score = joblib.Memory(folder, verbose=0).cache(score)
+    return remembering_score(problem, policies).reset_index(drop=True)
+
+
+def _code_stamp() -> str:
+    """A digest that changes with any code that a score could depend on.
+
+    That is all of the library outside this room, and the peers' policy. The files' times count, so
+    that what was scored during an edit is not found again once the edit is undone.
+    """
+    sources = set(_LIBRARY.rglob("*.py")) - set(_LIBRARY.glob("report/**/*.py"))
+    sources.add(_LIBRARY / "report" / "stored_peers.py")
+    files = [(path.read_bytes(), path.stat().st_mtime_ns) for path in sorted(sources)]
+    versions = [metadata.version(package) for package in _NUMERICAL_PACKAGES]
+    return joblib.hash([files, versions, sys.version])
