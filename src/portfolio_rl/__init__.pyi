@@ -26,8 +26,8 @@ from .problem.signals import AR1 as AR1
 from .problem.simulation import evaluate as evaluate
 from .problem.simulation import simulate as simulate
 from .references.closed_form import closed_form as closed_form
-from .references.grid.solver import Optimum as Optimum
-from .references.grid.solver import solve as solve
+from .references.optimum import Optimum as Optimum
+from .references.optimum import solve as solve
 from .runs.settings_json import Recorded as Recorded
 from .runs.training import Job as Job
 from .runs.training import Run as Run

@@ -15,7 +15,8 @@ from scipy import sparse
 
 import portfolio_rl as prl
 from portfolio_rl.references.closed_form import closed_form, linear_reward
-from portfolio_rl.references.grid.solver import _solve, stages
+from portfolio_rl.references.grid.solver import stages
+from portfolio_rl.references.optimum import solve_afresh
 
 PROBLEMS = {  # each with the largest position that matters to ACCURACY
     "quadratic_cost": (prl.QUADRATIC_COST, 4.5),
@@ -127,8 +128,7 @@ def race(truth, tolerance, ladder, steps, reached):
     """`solve` at one tolerance, beside DiscreteDP on all of `steps`, whose last is its answer."""
 
     def solve():
-        _solve.cache_clear()
-        return prl.solve(ladder.problem, tolerance=tolerance)
+        return solve_afresh(ladder.problem, tolerance)
 
     ours, split = timed(solve), timed(lambda: [ladder.run(step) for step in steps])
     small = np.prod(ladder.shape(steps[-1])) <= MOST_STATES

@@ -20,7 +20,7 @@ from portfolio_rl.problem.definition import (
     Problem,
     check_problem,
 )
-from portfolio_rl.references.grid.solver import solve
+from portfolio_rl.references.optimum import solve
 
 _REGISTERED = {"QUADRATIC_COST": QUADRATIC_COST, "LINEAR_COST": LINEAR_COST, "MAXPOS": MAXPOS}
 

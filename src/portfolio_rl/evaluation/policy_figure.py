@@ -13,7 +13,7 @@ from portfolio_rl.evaluation.theme import PALETTE, REFERENCE, literal, theme
 from portfolio_rl.problem.definition import Problem, check_problem
 from portfolio_rl.problem.random_streams import Stream, draw_paths
 from portfolio_rl.problem.simulation import Policy, simulate, trades_taken
-from portfolio_rl.references.grid.solver import solve
+from portfolio_rl.references.optimum import solve
 
 _PREDICTORS = np.linspace(-4, 4, 161)
 _COLOURS = (PALETTE[0], PALETTE[7], PALETTE[1])  # short, flat, long

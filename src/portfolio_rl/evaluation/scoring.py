@@ -19,7 +19,7 @@ from portfolio_rl.evaluation.sample_size import Block, Plan, blocks, choose_path
 from portfolio_rl.problem.definition import Problem, check_problem
 from portfolio_rl.problem.random_streams import Stream
 from portfolio_rl.problem.simulation import PathMeans, Policy, policy_name, simulate
-from portfolio_rl.references.grid.solver import solve
+from portfolio_rl.references.optimum import solve
 
 FAILURE = 0.5  # an agent that scores less has failed
 _KEPT_STEPS = 2**23  # the largest set of paths that stays in memory between calls: 134 MB

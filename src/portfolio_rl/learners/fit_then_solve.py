@@ -13,7 +13,7 @@ from portfolio_rl.problem.definition import Problem
 from portfolio_rl.problem.penalties import Penalty, Power, Sum, Term
 from portfolio_rl.problem.random_streams import Generators
 from portfolio_rl.problem.signals import AR1
-from portfolio_rl.references.grid.solver import TOLERANCE, solve
+from portfolio_rl.references.optimum import TOLERANCE, solve
 
 
 def _regress(outcome: np.ndarray, cause: np.ndarray) -> float:

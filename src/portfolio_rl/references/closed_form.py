@@ -2,10 +2,16 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
+import numpy as np
+
+from portfolio_rl.arrays import Numbers
 from portfolio_rl.problem.definition import Problem
-from portfolio_rl.problem.penalties import Power, Term
+from portfolio_rl.problem.limits import Limits
+from portfolio_rl.problem.penalties import Power, Short, Term
+from portfolio_rl.references.table_policy import TablePolicy
+
+_BEYOND_ANY_TRADE = 1e100
 
 
 @dataclass(frozen=True)
@@ -15,35 +21,56 @@ class LinearRule:
     speed: float
     aim: float
 
-    def __call__(self, predictor: Any, position: Any) -> Any:
+    def __call__(self, predictor: Numbers, position: Numbers) -> Numbers:
         return self.speed * (self.aim * predictor - position)
+
+    def as_table(self, limits: Limits) -> TablePolicy:
+        """The same rule, for a speed of at most 1, in the form that a run can save.
+
+        A marginal value of aim·p − π′ meets a marginal cost of a·(1 − ω)/ω at the rule's trade.
+        """
+        predictors = np.array([-7.0, 7.0])
+        holdings = (abs(self.aim) or 1.0) * predictors
+        values = self.aim * predictors[:, None] - holdings
+        trades = _BEYOND_ANY_TRADE * np.array([-1.0, 0.0, 0.0, 1.0])
+        costs = trades * (1 - self.speed) / self.speed
+        return TablePolicy(predictors, holdings, values, trades, costs, limits)
 
 
 def coefficient(term: Term, exponent: float) -> float | None:
     """The c for which `term` is c·|x|^exponent, or None if it has another form."""
     total = 0.0
     for part in term.terms:
-        if not isinstance(part, Power) or (part.coefficient and part.exponent != exponent):
+        if isinstance(part, Power) and part.exponent == exponent:
+            total += part.coefficient
+        elif not isinstance(part, Power | Short) or part.coefficient:
             return None
-        total += part.coefficient
     return total
 
 
-def _coefficients(problem: Problem) -> tuple[float, float]:
+def has_closed_form(problem: Problem) -> bool:
     cost, risk = coefficient(problem.cost, 2), coefficient(problem.risk, 2)
-    if cost is None or not risk or problem.max_position is not None:
+    return cost is not None and bool(risk) and problem.limits == Limits()
+
+
+def _coefficients(problem: Problem) -> tuple[float, float]:
+    """Γ and λ."""
+    if not has_closed_form(problem):
         raise ValueError(
             f"the closed form needs a Quadratic cost, a Quadratic risk and no limit, not {problem}"
         )
-    return cost, risk
+    return coefficient(problem.cost, 2) or 0.0, coefficient(problem.risk, 2) or 0.0
 
 
 def closed_form(problem: Problem) -> LinearRule:
-    """Eq. 12: π′ = (1 − ω)·π + ω·ψ·p/2λ, with ω = 2/(1 + √(1 + 4Γ/λ)), ψ = ω/(1 − (1 − ω)·ρ)."""
+    """Eq. 12: π′ = (1 − ω)·π + ω·ψ·w·p/2λ, where w is the signal's weight.
+
+    The speed is ω = 2/(1 + √(1 + 4Γ/λ)), and the damping is ψ = ω/(1 − (1 − ω)·ρ).
+    """
     cost, risk = _coefficients(problem)
     speed = 2 / (1 + math.sqrt(1 + 4 * cost / risk))
     damping = speed / (1 - (1 - speed) * problem.signal.rho)
-    return LinearRule(speed, aim=damping / (2 * risk))
+    return LinearRule(speed, aim=damping * problem.signal.weight / (2 * risk))
 
 
 def linear_reward(problem: Problem, rule: LinearRule) -> float:
@@ -53,4 +80,4 @@ def linear_reward(problem: Problem, rule: LinearRule) -> float:
     covariance = gain / (1 - kept * rho)  # of π′ and p
     variance = gain * (gain + 2 * kept * rho * covariance) / (rule.speed * (1 + kept))  # of π
     squared_trade = gain**2 - 2 * gain * rule.speed * rho * covariance + rule.speed**2 * variance
-    return covariance - cost * squared_trade - risk * variance
+    return problem.signal.weight * covariance - cost * squared_trade - risk * variance

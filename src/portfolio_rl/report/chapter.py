@@ -15,7 +15,7 @@ from portfolio_rl.archive import PathLike, user_path
 from portfolio_rl.problem.definition import LINEAR_COST, Problem
 from portfolio_rl.problem.random_streams import curve_paths
 from portfolio_rl.problem.simulation import evaluate
-from portfolio_rl.references.grid.solver import solve
+from portfolio_rl.references.optimum import solve
 from portfolio_rl.report import studies
 from portfolio_rl.report.exhibits import show_figure, show_table
 from portfolio_rl.report.score_cache import shared_score

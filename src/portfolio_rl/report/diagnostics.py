@@ -12,7 +12,7 @@ from portfolio_rl.evaluation.foreign_agents import as_policy
 from portfolio_rl.problem.definition import Problem
 from portfolio_rl.problem.random_streams import Stream, draw_paths
 from portfolio_rl.problem.simulation import Policy, simulate, trades_taken
-from portfolio_rl.references.grid.solver import solve, stages
+from portfolio_rl.references.optimum import solve, stages
 from portfolio_rl.runs.training import Run
 
 ActionValue: TypeAlias = Callable[[Numbers, Numbers, Numbers], Floats]  # Q(p, π, a)

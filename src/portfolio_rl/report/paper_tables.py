@@ -11,7 +11,7 @@ from portfolio_rl.evaluation.statistics import floored, summary
 from portfolio_rl.problem.definition import Problem
 from portfolio_rl.problem.random_streams import Stream, curve_paths
 from portfolio_rl.problem.simulation import Policy, evaluate
-from portfolio_rl.references.grid.solver import solve
+from portfolio_rl.references.optimum import solve
 from portfolio_rl.references.paper_rules import paper_reference
 from portfolio_rl.report.published import COLUMNS, EPISODE, PUBLISHED_TABLES, ROWS, TEST_PATHS
 from portfolio_rl.report.studies import PROBLEMS

@@ -1,0 +1,68 @@
+"""The policy with the best long-run reward per step, by whichever method suits the problem."""
+
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+
+import numpy as np
+
+from portfolio_rl.checks import Rule, checked
+from portfolio_rl.problem.definition import Problem, check_problem
+from portfolio_rl.references.closed_form import (
+    closed_form,
+    has_closed_form,
+    linear_reward,
+)
+from portfolio_rl.references.grid.compression import compact_policy
+from portfolio_rl.references.grid.solver import refine
+from portfolio_rl.references.resting import never_pays, resting_policy
+from portfolio_rl.references.scaled_problem import scaled
+from portfolio_rl.references.table_policy import TablePolicy
+
+TOLERANCE = Rule("a number from 1e-6 to 0.1", lambda x: 1e-6 <= x <= 0.1)
+_ROUNDING = 1e-12  # the error stated for a formula, as a share of its result
+
+
+@dataclass(frozen=True, eq=False)
+class Optimum:
+    """The best policy and its long-run reward per step, which is within `error` of the truth."""
+
+    policy: TablePolicy = field(repr=False)
+    reward: float
+    error: float
+
+
+def solve(problem: Problem, *, tolerance: float = 4.5e-4) -> Optimum:
+    """Find the optimum of a problem with convex penalties. Return noise does not change it.
+
+    `.error` is at most `tolerance` times the reward, unless the reward is next to nothing. A
+    problem for which that cannot be reached raises ValueError. So does a penalty that is not
+    convex, or a side with neither a limit nor a risk that grows faster than linearly.
+    """
+    check_problem(problem)
+    tolerance = checked("tolerance", tolerance, TOLERANCE)
+    problem = replace(problem, noise=0)
+    if (problem.cost + problem.risk).is_custom:  # its function may have changed since last time
+        return solve_afresh(problem, tolerance)
+    return _solve_once(problem, tolerance)
+
+
+def solve_afresh(problem: Problem, tolerance: float) -> Optimum:
+    """`solve` without its cache."""
+    if has_closed_form(problem):
+        return _by_formula(problem)
+    with np.errstate(all="ignore"):  # penalties are probed at sizes that overflow
+        model = scaled(problem)
+        if never_pays(model):
+            reward = model.money * model.idle_reward
+            return Optimum(resting_policy(model), reward, _ROUNDING * abs(reward))
+    last = refine(model, tolerance)[-1]
+    return Optimum(compact_policy(last, tolerance), last.reward, last.error)
+
+
+_solve_once = lru_cache(maxsize=64)(solve_afresh)
+
+
+def _by_formula(problem: Problem) -> Optimum:
+    rule = closed_form(problem)
+    reward = linear_reward(problem, rule)
+    return Optimum(rule.as_table(problem.limits), reward, _ROUNDING * reward)
