@@ -35,13 +35,17 @@ html_context = {"default_mode": "light"}  # as the figures are
 html_copy_source = False
 
 
+def pages_like(app, pattern):
+    return [str(path.relative_to(app.srcdir)) for path in Path(app.srcdir).glob(pattern)]
+
+
 def add_contents(app, name, source):
     """The sidebar, which the README does without so that it stays plain Markdown."""
     if name == root_doc:
-        for caption, pattern in [("Report", "report/notebooks/*.ipynb"), ("Manual", "docs/*.md")]:
-            paths = [str(path.relative_to(app.srcdir)) for path in Path(app.srcdir).glob(pattern)]
-            # Chapters go by their numbers, and the manual's pages as the README lists them.
-            paths.sort(key=source[0].find if caption == "Manual" else None)
+        readme = source[0]
+        chapters = sorted(pages_like(app, "report/notebooks/*.ipynb"))
+        manual = sorted(pages_like(app, "docs/*.md"), key=readme.rfind)  # as its table lists them
+        for caption, paths in [("Report", chapters), ("Manual", manual)]:
             pages = "".join(f"{path}\n" for path in paths)
             source[0] += f"\n```{{toctree}}\n:hidden:\n:caption: {caption}\n\n{pages}```\n"
 

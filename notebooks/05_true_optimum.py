@@ -270,17 +270,15 @@ say(
 # $2/(1 + \rho) = 1.053$ in place of 1. We repeat that evaluation many times with the optimum.
 
 # %%
-repeats, spread = (4 if quick else 200), np.sqrt(2 / 1.9)
+repeats, weight = (4 if quick else 200), np.sqrt(2 / 1.9)
 paths = prl.draw_paths(prl.AR1(0.9), prl.Stream.TEST, 10 * repeats, 5000)
 printed = {label(name): table.iloc[0, 0] for name, table in PUBLISHED_TABLES.items()}
 rows = {}
 for name, problem in problems.items():
-    # A stronger predictor poses the same problem as weaker penalties, in larger units of reward.
-    cost, risk = (prl.Penalty(lambda x, f=f: f(x) / spread) for f in (problem.cost, problem.risk))
-    stronger = replace(problem, cost=cost, risk=risk)
+    stronger = replace(problem, signal=weight * problem.signal)
     best = prl.solve(stronger)
-    means = spread * prl.evaluate(stronger, best.policy, paths).reward.reshape(-1, 10).mean(axis=1)
-    rows[name] = printed[name], optima[name].reward, spread * best.reward, means.std(ddof=1)
+    means = prl.evaluate(stronger, best.policy, paths).reward.reshape(-1, 10).mean(axis=1)
+    rows[name] = printed[name], optima[name].reward, best.reward, means.std(ddof=1)
 columns = ["printed", "optimum", "optimum at variance 1.053", "sd of one evaluation"]
 gaps = pd.DataFrame(rows, index=columns).T.rename_axis("problem")
 chapter.table(gaps, "printed_rewards", "The paper's reference rewards beside the optimum.")

@@ -38,15 +38,21 @@ def ours(workload, *arguments, cores=1):
     return measure(sys.executable, script, workload, json.dumps(arguments), cores=cores)
 
 
+def as_text(value):
+    """Words stay as they are. A small number keeps three digits, and any other is whole."""
+    if isinstance(value, str):
+        return value
+    return f"{value:,.3g}" if isinstance(value, float) and value < 100 else f"{value:,.0f}"
+
+
 def show(title, headers, rows):
-    cells = [[f"{x:,.3g}" if isinstance(x, float) and x < 100 else x for x in row] for row in rows]
-    cells = [[x if isinstance(x, str) else f"{x:,.0f}" for x in row] for row in cells]
-    print(
-        f"\n## {title}\n\n{tabulate(cells, headers, 'github', disable_numparse=True)}", flush=True
-    )
+    cells = [[as_text(value) for value in row] for row in rows]
+    table = tabulate(cells, headers, "github", disable_numparse=True)
+    print(f"\n## {title}\n\n{table}", flush=True)
 
 
 def scaled(size, scale, unit=EPISODE):
+    """size × scale, as a whole number of units, and at least one."""
     return unit * max(1, round(size * scale / unit))
 
 
@@ -160,7 +166,8 @@ if __name__ == "__main__":
     parser.add_argument("sections", nargs="*", help=f"default: {' '.join(sections)}")
     parser.add_argument("--scale", type=float, default=1, help="below 1, for a trial")
     arguments = parser.parse_args()
-    if unknown := set(arguments.sections) - set(sections):
+    unknown = set(arguments.sections) - set(sections)
+    if unknown:
         parser.error(f"sections must be among {', '.join(sections)}, not {', '.join(unknown)}")
     os.environ["OMP_NUM_THREADS"] = "1"
     for name in arguments.sections or sections:

@@ -86,14 +86,16 @@ def ninety_percent(name, seeds, longest):
     scaled. PostDecision fits its schedule to a run's length, so it trains for longer and longer.
     """
     from portfolio_rl.problem.random_streams import curve_paths
-    from portfolio_rl.problem.simulation import evaluate
     from portfolio_rl.report import Chapter
 
-    (entry,) = (chapter := Chapter(ROOT / "report")).entries("paper", problem=name, noise=0)
-    if (stored := chapter.store.get(entry.job)) is None:
+    chapter = Chapter(ROOT / "report")
+    (entry,) = chapter.entries("paper", problem=name, noise=0)
+    stored = chapter.store.get(entry.job)
+    if stored is None:
         sys.exit("The paper's study is missing or stale: run `make report` first.")
     problem, found = entry.job.problem, {}
-    best = evaluate(problem, prl.solve(problem).policy, curve_paths(problem.signal)).reward.mean()
+    optimum = prl.solve(problem).policy
+    best = prl.evaluate(problem, optimum, curve_paths(problem.signal)).reward.mean()
 
     def reached(run):
         return run.checkpoints[np.fmax(run.rewards / best, 0).mean(axis=0) >= 0.9]
@@ -103,7 +105,8 @@ def ninety_percent(name, seeds, longest):
     found["DDPG"] = [steps, seconds * steps / run.steps, len(reached(stored)) > 0]
     for steps in (k * 10**power for power in (3, 4, 5) for k in (1, 2, 3, 5, 7)):
         run, seconds = timed_run(problem, prl.PostDecision(), seeds, steps)
-        found["PostDecision"] = [steps, seconds, done := run.checkpoints[-1] in reached(run)]
+        done = run.checkpoints[-1] in reached(run)
+        found["PostDecision"] = [steps, seconds, done]
         if done or steps >= longest:
             return found
     return found

@@ -1,4 +1,4 @@
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -7,12 +7,26 @@ import pytest
 from matplotlib.figure import Figure
 
 import portfolio_rl as prl
+from portfolio_rl.learners.market import History
+from portfolio_rl.learners.population import Checkpoint
 from portfolio_rl.report import exhibits, studies
 from portfolio_rl.report.chapter import Chapter
 from portfolio_rl.report.stored_peers import Peer
 from portfolio_rl.runs.training import Job
 
 IDS = ["study", "problem", "learner", "noise", "seed", "steps"]
+
+
+@dataclass(frozen=True)
+class ToldTheOptimum:
+    problem: prl.Problem
+    sees = History
+
+    def learn(self, history, steps, generators):
+        yield Checkpoint(steps, [prl.solve(self.problem).policy])
+
+    def bytes_per_agent(self, steps):
+        return 0
 
 
 @pytest.fixture
@@ -51,6 +65,15 @@ def test_scores_are_those_of_the_library(chapter):
     ]
     direct = prl.score(prl.QUADRATIC_COST, chapter.run("toy", "quadratic_cost", "ddpg"))
     pd.testing.assert_frame_equal(scores[direct.columns], direct.reset_index(drop=True), rtol=0)
+
+
+@pytest.mark.filterwarnings("ignore:.*stored")  # a learner of one's own is not
+def test_the_optimums_own_curve_is_1_under_a_weight_and_limits(tmp_path, monkeypatch):
+    signal, cost, risk = -0.01 * prl.AR1(0.9), prl.Linear(0.01), prl.Quadratic(0.003)
+    problem = prl.Problem(signal, cost, risk, min_position=0.1, max_trade=0.5)
+    entry = studies.Entry("toy", "long", "told", Job(problem, ToldTheOptimum(problem), 1, 100))
+    monkeypatch.setattr(studies, "entries", lambda quick=False: [entry])
+    assert Chapter(tmp_path).curves()["score"].item() == pytest.approx(1)
 
 
 def test_curves_are_shares_of_the_optimum(chapter):

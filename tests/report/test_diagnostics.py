@@ -46,6 +46,21 @@ def test_a_leak_is_measured_and_hardly_changes_the_width():
     assert list(zones.loc[[2, 4], "leak"]) == pytest.approx([0, 0.03])
 
 
+def test_a_zone_is_the_same_wherever_the_limits_lie_and_whichever_way_the_signal_points():
+    def between(low, high, sign):
+        def rule(predictor, position):
+            wanted = np.where(sign * predictor > 0, high, low)
+            return (abs(predictor) > 0.5) * (wanted - position)
+
+        return rule
+
+    for low, high, sign in [(0, 4, 1), (50, 54, 1), (-4, 0, -1)]:
+        signal = sign * prl.AR1(0.9)
+        problem = replace(prl.MAXPOS, signal=signal, min_position=low, max_position=high)
+        zones = no_trade_zones(problem, [between(low, high, sign)])
+        assert zones.loc[0, ["width", "follows"]].tolist() == pytest.approx([1, 1], abs=0.01)
+
+
 def test_trades_at_a_small_cap_are_not_taken_for_holding():
     problem = replace(prl.LINEAR_COST, signal=prl.AR1(0.99), cost=prl.Linear(1), max_trade=0.05)
     zones = no_trade_zones(problem, [prl.solve(problem).policy, idle])

@@ -12,7 +12,8 @@ from portfolio_rl.evaluation.foreign_agents import as_policy
 from portfolio_rl.problem.definition import Problem
 from portfolio_rl.problem.random_streams import Stream, draw_paths
 from portfolio_rl.problem.simulation import Policy, simulate, trades_taken
-from portfolio_rl.references.optimum import solve, stages
+from portfolio_rl.references.grid.solver import stages
+from portfolio_rl.references.optimum import solve
 from portfolio_rl.runs.training import Run
 
 ActionValue: TypeAlias = Callable[[Numbers, Numbers, Numbers], Floats]  # Q(p, π, a)
@@ -110,7 +111,7 @@ def critics(run: Run) -> list[ActionValue]:
 
 
 def solver_stages(problem: Problem, tolerance: float) -> pd.DataFrame:
-    """A row for each grid on which `solve` would work, from the coarsest to the finest.
+    """A row for each grid on which the grid solver works, from the coarsest to the finest.
 
     `predictors` and `positions` count the grid's points. `reward` is the optimum's on that grid,
     and `error` its stated error, which is NaN until there are enough stages to estimate it.
