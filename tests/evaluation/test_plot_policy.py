@@ -24,14 +24,14 @@ def ranges(problem):
 
 @pytest.mark.parametrize("problem", [prl.QUADRATIC_COST, prl.LINEAR_COST, prl.MAXPOS])
 def test_the_papers_problems_are_sliced_at_one(problem):
-    assert ranges(problem).unit == 1
+    assert ranges(problem).slices == (-1, 0, 1)
 
 
 @pytest.mark.parametrize("limit", [1e-3, 1, 1e3])
 @pytest.mark.parametrize("cost", [0.5, 8])  # at 8, the optimum never trades
 def test_ranges_follow_the_problems_scale(cost, limit):
     found = ranges(prl.Problem(prl.AR1(0), prl.Linear(cost), max_position=limit))
-    assert limit / 5 <= found.unit < found.position <= limit
+    assert limit / 5 <= found.unit < found.high <= limit
     assert limit / 5 <= found.trade <= 2 * limit
 
 

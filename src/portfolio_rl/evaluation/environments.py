@@ -1,17 +1,21 @@
 """A problem as a Gymnasium environment, alone or as a vector.
 
 The observation is [predictor, position] and the action is [trade], in the problem's own units.
-An episode starts flat, with a stationary predictor. It is truncated, and never terminates.
+An episode starts with a stationary predictor, and as near to flat as the limits allow. It is
+truncated, and never terminates.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector.utils import batch_space
+from numpy.typing import ArrayLike
 
+from portfolio_rl.arrays import Floats
 from portfolio_rl.checks import COUNT, POSITIVE, checked
 from portfolio_rl.problem.definition import (
     LINEAR_COST,
@@ -20,36 +24,63 @@ from portfolio_rl.problem.definition import (
     Problem,
     check_problem,
 )
+from portfolio_rl.problem.limits import Limits, move
 from portfolio_rl.references.optimum import solve
 
 _REGISTERED = {"QUADRATIC_COST": QUADRATIC_COST, "LINEAR_COST": LINEAR_COST, "MAXPOS": MAXPOS}
+_PREDICTOR_BOUND = 8.0  # a standard normal exceeds this once in 10¹⁵ draws
+_EXTREME_PREDICTOR = 5.0  # and this once in two million: the action space is sized for it
+_SETTLING_STEPS = 1000
+_ROOM = 1.01  # so that a largest trade at a round number does not depend on its last bit
+# An attribute of the environments' own spaces. It is saved with a model, and a wrapper that makes
+# a new space drops it. So a loaded model shows whether its actions within ±1 are trades.
+_MARK = "in_problem_units"
+
+
+def is_unwrapped(space: gym.Space) -> bool:
+    """Whether this is an environment's own space, or a copy of it."""
+    return getattr(space, _MARK, False)
 
 
 def trade_bound(problem: Problem) -> float:
-    """A round number above any trade of the optimal policy, for predictors within ±5."""
+    """The problem's `max_trade`, or else a round number above the optimal policy's trades."""
+    if problem.max_trade is not None:
+        return problem.limits.largest_trade
+    largest = _largest_optimal_trade(problem) or 1.0
+    decade = 10.0 ** math.floor(math.log10(largest))
+    round_numbers = [multiple * decade for multiple in (2, 5, 10, 20)]
+    bound = min(number for number in round_numbers if number > _ROOM * largest)
+    return min(bound, problem.limits.largest_trade)
+
+
+def _largest_optimal_trade(problem: Problem) -> float:
+    """At either extreme predictor: from the start, or from where the other extreme leads."""
     try:
         policy = solve(problem).policy
     except ValueError as error:
         error.add_note("Without an optimum to size its actions, an environment needs max_trade=.")
         raise
-    predictor = np.array([-5.0, 5.0])
-    # Hold each extreme until the position settles; then let the predictor jump to the other.
-    position = np.zeros(2)
-    for _ in range(1000):
-        position = problem.next_position(position, policy(predictor, position))
-    trades = np.r_[policy(predictor, position[::-1]), policy(predictor, np.zeros(2))]
-    largest = float(np.abs(trades).max()) or 1.0
-    decade = 10.0 ** math.floor(math.log10(largest))
-    # With a little room, so that an optimum at a round number does not depend on the last bit.
-    return min(
-        next(k * decade for k in (2, 5, 10, 20) if k * decade > 1.01 * largest), 2 * problem.limit
-    )
+    extremes = np.array([-_EXTREME_PREDICTOR, _EXTREME_PREDICTOR])
+    start = np.full(2, problem.limits.start)
+    settled = start
+    for _ in range(_SETTLING_STEPS):
+        settled = problem.next_position(settled, policy(extremes, settled))
+    trades = np.array([policy(extremes, start), policy(extremes, settled[::-1])])
+    return float(np.abs(trades).max())
+
+
+def _own_space(low: list[float], high: list[float]) -> gym.spaces.Box:
+    space = gym.spaces.Box(np.array(low, np.float32), np.array(high, np.float32))
+    setattr(space, _MARK, True)
+    return space
 
 
 class _Market:
     """What the two environments share. With `size` None the state is scalar, else [env]."""
 
     np_random: np.random.Generator
+    predictor: Any
+    position: Any
 
     def _set_up(
         self, problem: Problem, size: int | None, steps: int | None, max_trade: float | None
@@ -60,27 +91,36 @@ class _Market:
         self.max_episode_steps = (
             math.inf if steps is None else checked("max_episode_steps", steps, COUNT)
         )
-        self._steps: int | None = None
-        bound = trade_bound(problem) if max_trade is None else max_trade
-        bound = checked("max_trade", bound, POSITIVE)
-        high = np.minimum([math.inf, problem.limit], np.finfo(np.float32).max).astype(np.float32)
-        return gym.spaces.Box(-high, high), gym.spaces.Box(-bound, bound, (1,))
+        self._steps: int | None = None  # until the first reset
+        if max_trade is None:
+            self.max_trade, bound = math.inf, trade_bound(problem)
+        else:
+            self.max_trade = checked("max_trade", max_trade, POSITIVE)
+            bound = min(self.max_trade, problem.limits.max_trade)
+        self.limits = self._within_max_trade(problem.limits)
+        low, high = self.limits.low, self.limits.high
+        observations = _own_space([-_PREDICTOR_BOUND, low], [_PREDICTOR_BOUND, high])
+        return observations, _own_space([-bound], [bound])
 
-    def _start(self) -> np.ndarray:
-        self.predictor: Any = self.np_random.standard_normal(self._size)
-        self.position: Any = 0.0 if self._size is None else np.zeros(self._size)
+    def _within_max_trade(self, limits: Limits) -> Limits:
+        return limits._replace(max_trade=min(limits.max_trade, self.max_trade))
+
+    def _start(self) -> Floats:
+        start = self.limits.start
+        self.predictor = self.np_random.standard_normal(self._size)
+        self.position = start if self._size is None else np.full(self._size, start)
         self._steps = 0
         return self._observe()
 
-    def _observe(self) -> np.ndarray:
+    def _observe(self) -> Floats:
         return np.ascontiguousarray(np.array([self.predictor, self.position], np.float32).T)
 
-    def _advance(self, trade: Any) -> tuple[np.ndarray, Any, bool]:
+    def _advance(self, trade: Any) -> tuple[Floats, Any, bool]:
         """Make the trade, and return the observation, the reward and whether time is up."""
         if self._steps is None:
             raise gym.error.ResetNeeded("call reset() before step()")
         problem, shock = self.problem, self.np_random.standard_normal
-        next_position = problem.next_position(self.position, trade)
+        next_position = move(self.position, trade, self.limits)
         returns = problem.returns(self.predictor, shock(self._size))
         reward = problem.reward(returns, self.position, next_position)
         self.predictor = problem.signal.step(self.predictor, shock(self._size))
@@ -92,8 +132,9 @@ class _Market:
 class TradingEnv(_Market, gym.Env):
     """One market.
 
-    The action space is ±`max_trade`, by default wide enough for the optimal policy. It tells an
-    agent where to look; a larger trade is still made, as it is when a policy is scored.
+    The problem's limits cut every trade, and so does `max_trade`. The action space is ± the
+    smaller of the two largest trades. With neither, it is wide enough for the optimal policy, and
+    only tells an agent where to look: a larger trade is still made, as it is in a score.
     """
 
     def __init__(
@@ -106,18 +147,20 @@ class TradingEnv(_Market, gym.Env):
         spaces = self._set_up(problem, None, max_episode_steps, max_trade)
         self.observation_space, self.action_space = spaces
 
-    def reset(
-        self, *, seed: int | None = None, options: dict | None = None
-    ) -> tuple[np.ndarray, dict]:
+    def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[Floats, dict]:
         super().reset(seed=seed)
         return self._start(), {}
 
-    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict]:
+    def step(self, action: ArrayLike) -> tuple[Floats, float, bool, bool, dict]:
         trade = np.asarray(action, dtype=float)
         if trade.shape not in ((1,), ()) or not math.isfinite(trade.item()):
             raise ValueError(f"action must be one finite trade, of shape (1,), not {action!r}")
         observation, reward, truncated = self._advance(trade.item())
         return observation, float(reward), False, truncated, {}
+
+    def apply(self, function: Callable[..., object], *arguments: object) -> object:
+        """Call `function(self, *arguments)`. So `as_policy` reaches into a worker process."""
+        return function(self, *arguments)
 
 
 class TradingVectorEnv(_Market, gym.vector.VectorEnv):
@@ -137,15 +180,13 @@ class TradingVectorEnv(_Market, gym.vector.VectorEnv):
         self.single_observation_space, self.single_action_space = spaces
         self.observation_space, self.action_space = (batch_space(s, self.num_envs) for s in spaces)
 
-    def reset(
-        self, *, seed: int | None = None, options: dict | None = None
-    ) -> tuple[np.ndarray, dict]:
+    def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[Floats, dict]:
         if options:
             raise ValueError(f"the markets reset together and take no options, not {options!r}")
         super().reset(seed=seed)
         return self._start(), {}
 
-    def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict]:
+    def step(self, actions: ArrayLike) -> tuple[Floats, Floats, np.ndarray, np.ndarray, dict]:
         size, trades = self.num_envs, np.asarray(actions, dtype=float)
         if trades.shape not in ((size, 1), (size,)):
             raise ValueError(f"actions must have shape ({size}, 1), not {trades.shape}")

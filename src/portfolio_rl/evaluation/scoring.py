@@ -1,67 +1,61 @@
-"""Score policies as shares of the optimum, on paths that all of them share."""
+"""Score policies as shares of the optimum, on paths that all of them share.
 
-import itertools
+    score = mean reward of the policy / mean reward of the optimal policy
+
+Both means are taken on the same paths, so most of their luck cancels.
+"""
+
 import math
-from collections.abc import Iterator, Mapping, ValuesView
+from collections.abc import Hashable, Iterator, Mapping, ValuesView
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import joblib
 import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from portfolio_rl.arrays import Floats
 from portfolio_rl.checks import COUNT, Rule, check_memory, checked
+from portfolio_rl.evaluation.adapters.replay import ReplayedPolicy
 from portfolio_rl.evaluation.foreign_agents import as_policy
-from portfolio_rl.evaluation.sample_size import Block, Plan, blocks, choose_paths, choose_plan
+from portfolio_rl.evaluation.sample import Block, Measures, Plan, blocks, joined
+from portfolio_rl.evaluation.sample_size import choose_paths, choose_plan
 from portfolio_rl.problem.definition import Problem, check_problem
+from portfolio_rl.problem.policies import Policy, policy_name
 from portfolio_rl.problem.random_streams import Stream
-from portfolio_rl.problem.simulation import PathMeans, Policy, policy_name, simulate
-from portfolio_rl.references.optimum import solve
+from portfolio_rl.problem.simulation import PathMeans, follow, has_own_loop
+from portfolio_rl.references.optimum import Optimum, solve
 
 FAILURE = 0.5  # an agent that scores less has failed
+_NEGLIGIBLE = 0.01  # a loss below this share of the expected return's size, for each unit held
 _KEPT_STEPS = 2**23  # the largest set of paths that stays in memory between calls: 134 MB
 _STEP_BYTES, _PATH_BYTES = 32, 128  # at the least: for a step of a block, and for a path's means
 _PATHS = Rule("a whole number, 2 or more", lambda x: 2 <= x < math.inf and x == int(x), int)
 
 
-class _Agent(NamedTuple):
-    name: Any
+class _Entrant(NamedTuple):
+    name: Hashable
     seed: int | None
     policy: Policy
 
 
-class _Sample:
-    """Blocks of paths, each with the reference's rewards. Many are drawn anew at each pass."""
+class _Yardstick(NamedTuple):
+    """What an agent's reward is compared with."""
 
-    def __init__(
-        self, problem: Problem, reference: Policy, stream: Stream, paths: Any, steps: Any
-    ) -> None:
-        plan = choose_plan(problem, reference) if steps is None else Plan(steps)
-        size = plan.steps * min(plan.width, paths or plan.width) * _STEP_BYTES
-        check_memory(size + (paths or 0) * _PATH_BYTES, "these paths", "paths or steps")
-        paths = paths or choose_paths(problem, reference, plan)
-        self.draw = lambda: (
-            (block, block.rewards(problem, block.positions))
-            for block in blocks(problem, reference, stream, plan, paths)
-        )
-        few = paths * plan.steps * (1 + plan.mirrored) <= _KEPT_STEPS
-        self.kept = list(self.draw()) if few else []
-
-    def __iter__(self) -> Iterator[tuple[Block, np.ndarray]]:
-        return iter(self.kept or self.draw())
-
-
-_kept_sample = lru_cache(maxsize=4)(_Sample)
+    rewards: Floats  # the reference's, on each path
+    passive: float  # the reward for holding the best fixed position
+    error: float  # by which the solver may have missed the optimum
+    earns: bool  # whether the reference's reward is clearly above 0, so that it has shares
 
 
 def score(
     problem: Problem,
-    agents: Any,
+    agents: object,
     *,
-    reference: Any = None,
+    reference: object = None,
     stream: Stream = Stream.TEST,
     paths: int | None = None,
     steps: int | None = None,
@@ -77,104 +71,147 @@ def score(
       from `score_low` to `score_high`. It is NaN if the reference earns nothing that can be told
       from zero, by the solver's error or by two standard errors;
     - `sharpe`: mean(pnl) / √(var(pnl) + noise²·mean(position²)), per step and not annualised;
-    - `failed`: the score is below 0.5, or the reward is not finite.
+    - `failed`: the score is below 0.5, or the agent gives up over half of what the reference gains
+      by trading, or its position explodes or becomes NaN, which makes its other columns NaN.
 
     The reference is the optimum unless one is given. The paths depend on the problem and the
     reference, never on the agents. By default they are long beside the problem's slowest time
     scale, leave out a warm-up, and are enough to score a policy of 97% within ±0.003, up to 67
-    million steps in all. Given `steps`, each path counts from a flat position, as in the paper.
+    million steps in all. Given `steps`, each path counts from its start, as in the paper.
     """
     check_problem(problem)
-    entrants = list(_agents(agents))
+    entrants = list(_entrants(agents))
     if not entrants:
         raise ValueError("agents must hold at least one policy")
     if not isinstance(stream, Stream):
         raise TypeError(f"stream must be a Stream, such as Stream.SELECTION, not {stream!r}")
     paths = None if paths is None else checked("paths", paths, _PATHS)
     steps = None if steps is None else checked("steps", steps, COUNT)
+
+    noiseless = replace(problem, noise=0)  # the noise changes no expected reward
     if reference is None:
-        try:
-            optimum = solve(problem)
-        except ValueError as error:
-            error.add_note("Without an optimum, give score a policy of your own as reference=.")
-            raise
-        earns = optimum.reward > optimum.error
+        optimum = _optimum(problem)
         # The body of a user's own function may have changed since the last call.
-        make = _Sample if (problem.cost + problem.risk).is_custom else _kept_sample
-        sample = make(replace(problem, noise=0), optimum.policy, stream, paths, steps)
+        draw = _Sample if (problem.cost + problem.risk).is_custom else _kept_sample
+        sample = draw(noiseless, optimum.policy, stream, paths, steps)
     else:
-        earns = True
-        sample = _Sample(problem, as_policy(reference), stream, paths, steps)
+        optimum = None
+        sample = _Sample(noiseless, as_policy(reference), stream, paths, steps)
 
-    with ThreadPoolExecutor(joblib.cpu_count()) as pool:
-        bests, measured = [], []
-        for block, best in sample:
-            bests.append(best)
-            measured.append(_measure_all(problem, entrants, block, pool))
-    yardstick = np.concatenate(bests)
-    if not (earns and yardstick.mean() > 2 * _standard_error(yardstick)):
-        yardstick[:] = np.nan
-    rows = [_row(problem, np.hstack(parts), yardstick) for parts in zip(*measured, strict=True)]
-    names = pd.Index([agent.name for agent in entrants], name="policy", tupleize_cols=False)
-    frame = pd.DataFrame(rows, names)
-    seeds = [agent.seed for agent in entrants]
-    if known := [seed for seed in seeds if seed is not None]:
-        kind = "Int64" if None in seeds else "int64"  # the first allows gaps
-        frame.insert(0, "seed", pd.Series(seeds, names, kind if max(known) < 2**63 else "object"))
-    return frame
+    best, measures = _follow_all(entrants, sample)
+    yardstick = _yardstick(best, sample.passive_reward, optimum)
+    return _table(entrants, [_row(problem, each, yardstick) for each in measures])
 
 
-def _agents(agents: Any, name: Any = None) -> Iterator[_Agent]:
+def _entrants(agents: object, name: Hashable = None) -> Iterator[_Entrant]:
     """Each policy under its key in a dict, else its place in a list or run, else its own name.
 
     Within a nested dict, the name is "outer/inner".
     """
     if hasattr(agents, "policies") and hasattr(agents, "seeds"):
         for place, (seed, policy) in enumerate(zip(agents.seeds, agents.policies, strict=True)):
-            yield _Agent(place if name is None else name, seed, policy)
+            yield _Entrant(place if name is None else name, seed, policy)
     elif isinstance(agents, Mapping):
         for key, agent in agents.items():
-            yield from _agents(agent, key if name is None else f"{name}/{key}")
+            yield from _entrants(agent, key if name is None else f"{name}/{key}")
     elif isinstance(agents, list | tuple | Iterator | ValuesView):
         for place, agent in enumerate(agents):
-            yield from _agents(agent, place if name is None else name)
+            yield from _entrants(agent, place if name is None else name)
     else:
-        yield _Agent(policy_name(agents) if name is None else name, None, as_policy(agents))
+        yield _Entrant(policy_name(agents) if name is None else name, None, as_policy(agents))
 
 
-def _standard_error(values: np.ndarray) -> float:
+def _optimum(problem: Problem) -> Optimum:
+    try:
+        return solve(problem)
+    except ValueError as error:
+        error.add_note("Without an optimum, give score a policy of your own as reference=.")
+        raise
+
+
+class _Sample:
+    """Blocks of paths, each with the reference's rewards. Many are drawn anew at each pass."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        reference: Policy,
+        stream: Stream,
+        paths: int | None,
+        steps: int | None,
+    ) -> None:
+        plan = choose_plan(problem, reference) if steps is None else Plan(steps)
+        block_bytes = plan.steps * min(plan.width, paths or plan.width) * _STEP_BYTES
+        check_memory(block_bytes + (paths or 0) * _PATH_BYTES, "these paths", "paths or steps")
+        if paths is None:
+            plan, paths = choose_paths(problem, reference, plan)
+        self._settings = problem, reference, stream, plan, paths
+        self.passive_reward = -math.inf  # known once a block has been drawn
+        self._kept = list(self._draw()) if paths * plan.steps_per_path <= _KEPT_STEPS else []
+
+    def __iter__(self) -> Iterator[tuple[Block, Floats]]:
+        return iter(self._kept or self._draw())
+
+    def _draw(self) -> Iterator[tuple[Block, Floats]]:
+        for index, block in enumerate(blocks(*self._settings)):
+            if index == 0:
+                self.passive_reward = block.passive_reward()
+            yield block, block.measure(block.positions).means.reward
+
+
+_kept_sample = lru_cache(maxsize=4)(_Sample)
+
+
+def _follow_all(entrants: list[_Entrant], sample: _Sample) -> tuple[Floats, list[Measures]]:
+    """The reference's reward on every path, and each entrant's measures there."""
+    best: list[Floats] = []
+    measures: list[list[Measures]] = [[] for _ in entrants]
+    with ThreadPoolExecutor(joblib.cpu_count()) as pool:
+        for index, (block, rewards) in enumerate(sample):
+            best.append(rewards)
+            # Compiled loops run side by side. A user's own code stays in this thread.
+            started = {
+                place: pool.submit(_measure, entrant, block, check=False)
+                for place, entrant in enumerate(entrants)
+                if has_own_loop(entrant.policy) and not isinstance(entrant.policy, ReplayedPolicy)
+            }
+            for place, entrant in enumerate(entrants):
+                if place in started:
+                    measures[place].append(started[place].result())
+                else:
+                    measures[place].append(_measure(entrant, block, check=index == 0))
+    return np.concatenate(best), [joined(parts) for parts in measures]
+
+
+def _measure(entrant: _Entrant, block: Block, check: bool) -> Measures:
+    name = str(entrant.name)
+    if isinstance(entrant.name, int):
+        name = f"{policy_name(entrant.policy)} at {name}"
+    return block.measure(follow(block.problem, entrant.policy, block.predictors, name, check=check))
+
+
+def _standard_error(values: Floats) -> float:
     return float(values.std(ddof=1)) / math.sqrt(len(values))
 
 
-def _measure_all(
-    problem: Problem, agents: list[_Agent], block: Block, pool: ThreadPoolExecutor
-) -> list[np.ndarray]:
-    def measure(agent: _Agent) -> np.ndarray:
-        own_name = policy_name(agent.policy)
-        name = f"{own_name} at {agent.name}" if isinstance(agent.name, int) else str(agent.name)
-        return block.measure(problem, simulate(problem, agent.policy, block.predictors, name))
-
-    # Compiled rollouts run side by side. A user's function may keep state, so it stays here.
-    compiled = [hasattr(agent.policy, "positions") for agent in agents]
-    results = pool.map(measure, itertools.compress(agents, compiled))
-    return [next(results) if c else measure(a) for a, c in zip(agents, compiled, strict=True)]
+def _yardstick(rewards: Floats, passive: float, optimum: Optimum | None) -> _Yardstick:
+    earns = bool(rewards.mean() > 2 * _standard_error(rewards))
+    if optimum is None:
+        return _Yardstick(rewards, passive, 0.0, earns)
+    return _Yardstick(rewards, passive, optimum.error, earns and optimum.reward > optimum.error)
 
 
-def _row(problem: Problem, measured: np.ndarray, best: np.ndarray) -> dict[str, Any]:
-    rewards = PathMeans(*measured[:-1]).reward
+def _row(problem: Problem, measures: Measures, yardstick: _Yardstick) -> dict[str, object]:
     with np.errstate(all="ignore"):  # a failed agent gives NaN, and so does the Sharpe ratio 0/0
-        *averages, diff = measured.mean(axis=1)
-        mean = PathMeans(*averages)
-        share = mean.reward / best.mean()
-        # The delta method for a ratio of means, with Student's t over independent paths.
-        error = _standard_error(rewards - share * best) / best.mean()
-        margin = stdtrit(len(best) - 1, 0.975) * error
+        mean = PathMeans(*np.mean(measures.means, axis=1))
+        gap = float(measures.gap.mean())
+        share, margin = _share(measures.means.reward, yardstick)
         variance = mean.squared_pnl - mean.pnl**2 + problem.noise**2 * mean.squared_position
         sharpe = mean.pnl / np.sqrt(variance)
     return {
         "reward": mean.reward,
         "pnl": mean.pnl,
-        "diff": diff,
+        "diff": gap,
         "score": share,
         "score_low": share - margin,
         "score_high": share + margin,
@@ -182,5 +219,45 @@ def _row(problem: Problem, measured: np.ndarray, best: np.ndarray) -> dict[str, 
         "cost": mean.cost,
         "sharpe": sharpe,
         "abs_position": mean.abs_position,
-        "failed": bool(share < FAILURE or not np.isfinite(mean.reward)),
+        "failed": share < FAILURE or _falls_far_short(problem, float(mean.reward), gap, yardstick),
     }
+
+
+def _share(rewards: Floats, yardstick: _Yardstick) -> tuple[float, float]:
+    """The ratio of mean rewards, and half the width of its 95% interval.
+
+    That is by the delta method, with Student's t over independent paths.
+    """
+    if not yardstick.earns:
+        return math.nan, math.nan
+    best = yardstick.rewards
+    share = rewards.mean() / best.mean()
+    error = _standard_error(rewards - share * best) / best.mean()
+    return float(share), float(stdtrit(len(best) - 1, 0.975) * error)
+
+
+def _falls_far_short(problem: Problem, reward: float, gap: float, yardstick: _Yardstick) -> bool:
+    """Whether an agent gives up over half of what the reference gains by trading.
+
+    Unlike the score, this has a meaning where the reference earns nothing or loses, and a constant
+    in the reward does not change it. Where there is nothing to gain, any loss counts that is not
+    negligible beside the returns at stake on the `gap` between the two positions.
+    """
+    best = yardstick.rewards.mean()
+    gain = abs(best - yardstick.passive)
+    negligible = _NEGLIGIBLE * abs(problem.signal.weight) * gap + yardstick.error
+    return not best - reward <= (1 - FAILURE) * gain + negligible  # a NaN reward fails too
+
+
+def _table(entrants: list[_Entrant], rows: list[dict[str, object]]) -> pd.DataFrame:
+    names = pd.Index([entrant.name for entrant in entrants], name="policy", tupleize_cols=False)
+    table = pd.DataFrame(rows, names)
+    seeds = [entrant.seed for entrant in entrants]
+    known = [seed for seed in seeds if seed is not None]
+    if known:
+        if max(known) > np.iinfo(np.int64).max:
+            kind = "object"
+        else:
+            kind = "Int64" if None in seeds else "int64"  # the first allows gaps
+        table.insert(0, "seed", pd.Series(seeds, names, kind))
+    return table

@@ -29,6 +29,7 @@ def test_registered_environments_pass_both_checkers(name):
         warnings.simplefilter("error")
         # Both advise actions within ±1, but ours are trades in the problem's own units.
         warnings.filterwarnings("ignore", ".*symmetric and normalized")
+        warnings.filterwarnings("ignore", ".*infinity")  # a position without limits has no bound
         check_env(env.unwrapped)
         sb3_checker.check_env(env)
 

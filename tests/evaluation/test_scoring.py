@@ -9,7 +9,7 @@ from scipy.linalg import solve_discrete_lyapunov
 from scipy.signal import lfilter
 
 import portfolio_rl as prl
-from portfolio_rl.evaluation import sample_size as paths
+from portfolio_rl.evaluation import sample, sample_size
 from portfolio_rl.learners.networks.neural_policy import NeuralPolicy
 from portfolio_rl.problem.limits import Limits
 from portfolio_rl.problem.random_streams import Stream, draw_paths
@@ -60,7 +60,7 @@ def test_the_interval_covers_the_true_share_95_times_in_100(monkeypatch):
             return np.pad(lfilter([0.4], [1, -0.8], predictors, axis=0), ((1, 0), (0, 0)))
 
     for trial in range(200):
-        monkeypatch.setattr(paths, "draw_paths", lambda *a, seed, t=trial: draw_paths(*a, t))
+        monkeypatch.setattr(sample, "draw_paths", lambda *a, seed, t=trial: draw_paths(*a, t))
         row = prl.score(problem, Rule(), reference=prl.solve(problem).policy, paths=10, steps=3000)
         covered.append(row.score_low.item() <= truth <= row.score_high.item())
     assert 0.9 <= np.mean(covered) <= 0.99
@@ -85,7 +85,7 @@ def test_default_paths_score_a_good_policy_within_three_thousandths(problem):
 def test_slow_positions_get_long_mirrored_paths_that_cancel_the_luck_of_a_bias():
     problem = prl.Problem(prl.AR1(0.9), prl.Quadratic(100), prl.Quadratic(0.01))
     optimum, gain, decay, bias = prl.solve(problem), 0.04, 0.01, 3
-    plan = paths.choose_plan(problem, optimum.policy)
+    plan = sample_size.choose_plan(problem, optimum.policy)
     assert plan.mirrored
     assert plan.warm_up > 4 / decay
     rules = [linear(gain, decay), lambda p, x: gain * p - decay * (x - bias)]
@@ -149,21 +149,29 @@ def test_a_problem_without_an_optimum_needs_a_reference():
     assert prl.score(problem, rule, reference=rule, **SMALL).score.item() == 1
 
 
-def test_failed_agents_keep_their_rows_but_a_function_that_gives_nan_raises():
+def test_failed_agents_keep_their_rows_and_lose_no_other():
     agents = [constant_actor(np.nan), constant_actor(1e30), constant_actor(0), linear(0.6, 0.4)]
     scores = prl.score(prl.QUADRATIC_COST, agents, **SMALL)
     assert scores.failed.tolist() == [True, True, True, False]
     assert np.isnan(scores.score[0])
     assert scores.score[1] < -1e30
-    with pytest.raises(ValueError, match=r"'broken'.*NaN"):
-        prl.score(prl.QUADRATIC_COST, {"broken": lambda p, x: p * np.nan}, **SMALL)
 
 
-def test_where_the_optimum_earns_nothing_the_score_is_undefined_and_no_failure():
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("risk", [prl.Quadratic(0.3), prl.Penalty(lambda x: x**4 - x**2 + x * x)])
+def test_a_function_that_explodes_or_gives_nan_fails_alone(risk):
+    problem, rule = dataclasses.replace(prl.QUADRATIC_COST, risk=risk), linear(0.3, 0.5)
+    broken = [linear(1, -1), linear(1, -0.3), lambda p, x: np.where(p > 3, np.nan, 0)]
+    scores = prl.score(problem, [*broken, rule], paths=16, steps=2000)
+    assert scores.failed.tolist() == [True, True, True, False]
+    assert scores.reward[3] == prl.score(problem, rule, paths=16, steps=2000).reward.item()
+
+
+def test_where_the_optimum_earns_nothing_the_score_is_undefined_and_a_loss_fails():
     problem = prl.Problem(prl.AR1(0), prl.Linear(8), prl.Quadratic(0.3))
     scores = prl.score(problem, [lambda p, x: 0, linear(0.5, 0.4), constant_actor(np.nan)])
     assert scores[["score", "score_low", "score_high"]].isna().all(axis=None)
-    assert scores.failed.tolist() == [False, False, True]
+    assert scores.failed.tolist() == [False, True, True]
     assert scores.reward[0] == 0 > scores.reward[1]
 
 

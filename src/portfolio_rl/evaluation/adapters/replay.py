@@ -1,0 +1,208 @@
+"""Follow an agent behind wrappers of any kind, by stepping a copy of them on each path.
+
+Inside each copy is a `_Replay`: a market that takes its predictors from the path, and notes the
+positions. So whatever the wrappers do to observations and actions, they do it here too.
+"""
+
+import math
+from copy import deepcopy
+from functools import cached_property
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector.utils import concatenate, create_empty_array
+from numpy.typing import ArrayLike
+
+from portfolio_rl.arrays import Floats
+from portfolio_rl.evaluation.adapters.actor import Actor, Decide
+from portfolio_rl.evaluation.adapters.copies import copier
+from portfolio_rl.evaluation.environments import TradingEnv
+from portfolio_rl.problem.limits import Limits, move
+from portfolio_rl.problem.policies import rounding_tolerance
+from portfolio_rl.problem.random_streams import Stream, draw_paths, generator
+
+_PROBE_PATHS, _PROBE_STEPS = 8, 256  # on which an actor or its wrappers show any memory
+_ROUNDING = 1e-4  # of the largest action: single precision varies with the size of a batch
+_COPIES = 64  # that are used in turn, to answer for many separate states
+
+
+class ReplayedPolicy:
+    """An actor that acts through `env`, which is a `TradingEnv` inside any wrappers.
+
+    When the wrappers end an episode they are reset, as in training, but the path and the position
+    go on. So a clock among the observations stays in the range that the agent knows.
+    """
+
+    def __init__(self, name: str, actor: Actor, env: gym.Wrapper) -> None:
+        self.__name__, self._actor, self._env = name, actor, env
+        self._market: Any = env.unwrapped
+
+    def positions(self, predictors: Floats, limits: Limits) -> Floats:
+        """Positions [time + 1, path] along `predictors` [time, path]."""
+        steps, paths = predictors.shape
+        copies = self._copies(paths)
+        markets = [copy.unwrapped for copy in copies]
+        for market, path in zip(markets, predictors.T, strict=True):
+            market.load(path.tolist(), limits.start, limits)
+        observations = [copy.reset()[0] for copy in copies]
+        decide = self._actor.start()
+        while not all(market.finished for market in markets):
+            actions = self._decide(decide, copies, observations)
+            observations = [_step(*each) for each in zip(copies, actions, strict=True)]
+            if any(market.failed for market in markets):
+                return np.full((steps + 1, paths), np.nan)
+        return np.array([market.held for market in markets]).T
+
+    def __call__(self, predictor: ArrayLike, position: ArrayLike) -> Floats:
+        if self._has_memory:
+            raise ValueError(
+                f"policy {self.__name__!r} or its wrappers have a memory or draw at random, so a "
+                "predictor and a position alone do not decide its trade: follow it along paths, "
+                "with simulate or score"
+            )
+        return self._first_trades(predictor, position)
+
+    def check_paths_are_separate(self) -> None:
+        """Refuse an actor that does not act alike when it is shown half of its paths again."""
+        history, decide = [], self._actor.start()
+
+        def recorded(batch: Any) -> np.ndarray:
+            history.append((deepcopy(batch), decide(batch)))
+            return history[-1][1]
+
+        recorder = ReplayedPolicy(self.__name__, Actor(lambda: recorded), self._env)
+        problem = self._market.problem
+        predictors = draw_paths(problem.signal, Stream.SELECTION, _PROBE_PATHS, _PROBE_STEPS)
+        recorder.positions(predictors, problem.limits)
+
+        decide_again = self._actor.start()
+        for batch, actions in history:
+            tolerance = _ROUNDING * np.abs(actions).max()
+            try:
+                gap = np.abs(decide_again(_every_other_path(batch)) - actions[1::2]).max()
+            except (ValueError, IndexError, RuntimeError):  # it remembers another number of paths
+                gap = math.inf
+            if gap > tolerance:
+                raise ValueError(
+                    f"policy {self.__name__!r} acts differently when it meets some of its paths "
+                    "again, so it mixes paths up, draws at random or keeps a memory. It must treat "
+                    "each row of observations alone, and clear any memory in a method reset()."
+                )
+        self._actor.start()  # so that it is left with no memory of these paths
+
+    def _first_trades(self, predictor: ArrayLike, position: ArrayLike) -> Floats:
+        """The trades asked for in episodes that start in these states."""
+        states = np.stack(np.broadcast_arrays(predictor, position), axis=-1).astype(float)
+        rows = states.reshape(-1, 2).tolist()
+        all_copies = self._copies(min(len(rows), _COPIES))
+        asked = []
+        for first in range(0, len(rows), _COPIES):
+            batch = rows[first : first + _COPIES]
+            copies = all_copies[: len(batch)]
+            for copy, (seen, held) in zip(copies, batch, strict=True):
+                copy.unwrapped.load([seen], held, Limits())
+            observations = [copy.reset()[0] for copy in copies]
+            actions = self._decide(self._actor.start(), copies, observations)
+            for copy, action in zip(copies, actions, strict=True):
+                copy.step(action)
+                asked.append(copy.unwrapped.held[-1] - copy.unwrapped.held[0])
+        return np.reshape(asked, states.shape[:-1])
+
+    @cached_property
+    def _has_memory(self) -> bool:
+        """Whether it trades otherwise along a path than it would if each state were the first."""
+        if self._actor.has_memory:
+            return True
+        problem = self._market.problem
+        predictors = draw_paths(problem.signal, Stream.SELECTION, _PROBE_PATHS, _PROBE_STEPS)
+        positions = self.positions(predictors, problem.limits)
+        before, after = positions[:-1], positions[1:]
+        if not np.isfinite(positions).all():
+            return False  # it has failed, and its trades will show that
+        afresh = problem.next_position(before, self._first_trades(predictors, before))
+        return bool(np.abs(afresh - after).max() > rounding_tolerance(positions))
+
+    def _copies(self, count: int) -> list[Any]:
+        copy_around = copier(self._env)
+        copies = [copy_around(_Replay(self._market, seed)) for seed in range(count)]
+        for copy in copies:
+            _freeze_statistics(copy)
+        return copies
+
+    def _decide(self, decide: Decide, copies: list[Any], observations: list[Any]) -> np.ndarray:
+        batch = _batch(self._env.observation_space, observations)
+        if self._actor.takes_masks and self._env.has_wrapper_attr("action_masks"):
+            masks = [copy.get_wrapper_attr("action_masks")() for copy in copies]
+            return decide(batch, action_masks=np.array(masks))
+        return decide(batch)
+
+
+def _batch(space: gym.Space, observations: list[Any]) -> Any:
+    if isinstance(space, gym.spaces.Box):  # the usual case, and several times quicker so
+        return np.array(observations, space.dtype).reshape(len(observations), *space.shape)
+    empty: Any = create_empty_array(space, len(observations))
+    return concatenate(space, observations, empty)
+
+
+def _every_other_path(batch: Any) -> Any:
+    if isinstance(batch, dict):
+        return {key: _every_other_path(part) for key, part in batch.items()}
+    return batch[1::2]
+
+
+def _step(env: gym.Env, action: np.ndarray) -> object:
+    observation, _, terminated, truncated, _ = env.step(action)
+    return env.reset()[0] if terminated or truncated else observation
+
+
+def _freeze_statistics(env: gym.Env) -> None:
+    while isinstance(env, gym.Wrapper):
+        if hasattr(env, "update_running_mean"):
+            env.update_running_mean = False
+        env = env.env
+
+
+class _Replay(TradingEnv):
+    """A stand-in for a market, with its spaces and settings, that follows a given path."""
+
+    def __init__(self, market: TradingEnv, seed: int) -> None:
+        vars(self).update(vars(market))
+        self.np_random = generator(Stream.MARKET, seed)  # for return noise, and for wrappers
+
+    def load(self, predictors: list[float], position: float, limits: Limits) -> None:
+        self._path = predictors
+        self.limits = self._within_max_trade(limits)
+        self.held = [position]
+        self.predictor, self.position = predictors[0], position
+        self.finished = self.failed = False
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict]:
+        self._steps = 0
+        return self._observe(), {}
+
+    def step(self, action: ArrayLike) -> tuple[np.ndarray, float, bool, bool, dict]:
+        if self.finished:  # a wrapper that repeats actions may run past the end
+            return self._observe(), 0.0, False, False, {}
+        if self.position != self.held[-1]:
+            raise ValueError(
+                "a wrapper sets the market's position, which only a trade may change in a score: "
+                "pass as_policy an env= without that wrapper"
+            )
+        after = float(move(self.position, np.asarray(action, float).item(), self.limits))
+        self.failed = not math.isfinite(after)
+        returns = self.problem.returns(self.predictor, self.np_random.standard_normal())
+        reward = self._reward(returns, after)
+        self.position = after
+        self.held.append(after)
+        self.finished = self.failed or len(self.held) > len(self._path)
+        if not self.finished:
+            self.predictor = self._path[len(self.held) - 1]
+        self._steps = (self._steps or 0) + 1
+        return self._observe(), reward, False, self._steps >= self.max_episode_steps, {}
+
+    def _reward(self, returns: Any, after: Any) -> float:
+        try:
+            return float(self.problem.reward(returns, self.position, after))
+        except OverflowError:  # the position is exploding, and Python's floats do not give inf
+            return -math.inf

@@ -1,0 +1,111 @@
+"""A torch module as an actor, whether it is plain, traced, scripted, exported or compiled."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import Space, spaces
+from torch import Tensor, nn
+
+from portfolio_rl.evaluation.adapters.actor import Actor, Observations, actor_of
+
+KINDS = (nn.Module, torch.export.ExportedProgram, torch.jit.ScriptFunction)
+
+
+def module_actor(module: Any, action_space: Space | None) -> Actor:
+    """The module in evaluation mode, on tensors of its own type and device.
+
+    Where actions are discrete, it may give a value for each of them, and the largest is taken.
+    """
+    if isinstance(module, torch.export.ExportedProgram):
+        module = module.module()
+    module = getattr(module, "_orig_mod", module)  # what torch.compile was given
+    examples = _export_examples(module)
+    forward = _at_any_batch_size(module, examples[0].shape) if examples else module
+    arguments = len(examples) or _required_arguments(module)
+    # An exported module's mode was fixed at its export, and a traced function has none.
+    has_modes = isinstance(module, nn.Module) and not examples
+    weights = list(module.parameters()) if isinstance(module, nn.Module) else []
+
+    def tensor(array: np.ndarray) -> Tensor:
+        if array.dtype.kind != "f":
+            return torch.tensor(array)
+        like = next(iter(examples or weights), torch.empty(0))
+        return torch.tensor(array, dtype=like.dtype, device=like.device)
+
+    def decide(observations: Observations) -> np.ndarray:
+        inputs: list[Any]
+        if isinstance(observations, dict):
+            inputs = [{key: tensor(part) for key, part in observations.items()}]
+        elif arguments == 2:
+            inputs = list(tensor(observations).T)
+        else:
+            inputs = [tensor(observations)]
+        with torch.no_grad(), _evaluation_mode(list(module.modules()) if has_modes else []):
+            output = forward(*inputs)
+        if not isinstance(output, Tensor):
+            raise TypeError(
+                f"a torch module must return a tensor of trades, not {output!r:.80}. A recurrent "
+                "one keeps its own state for each path, and clears it in a method reset()."
+            )
+        actions = output.cpu().double().numpy()
+        if isinstance(action_space, spaces.Discrete) and actions.shape[1:] == (action_space.n,):
+            return action_space.start + actions.argmax(axis=1)
+        return actions
+
+    return actor_of(module, decide)
+
+
+def has_nan_weights(module: object) -> bool:
+    return isinstance(module, nn.Module) and any(w.isnan().any() for w in module.parameters())
+
+
+def _required_arguments(module: Any) -> int:
+    forward = getattr(module, "forward", module)
+    if hasattr(forward, "schema"):  # TorchScript, of which Python sees no signature
+        arguments = forward.schema.arguments
+        return sum(each.name != "self" and not each.has_default_value() for each in arguments)
+    parameters = inspect.signature(forward).parameters.values()
+    named = [each for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD]
+    return sum(each.default is each.empty for each in named)
+
+
+def _export_examples(module: object) -> list[Tensor]:
+    """The inputs for which a module was exported, which have only a shape and a type; else none."""
+    if not isinstance(module, torch.fx.GraphModule):
+        return []
+    inputs = module.graph.find_nodes(op="placeholder")
+    return [node.meta["val"] for node in inputs if "val" in node.meta]
+
+
+def _at_any_batch_size(module: nn.Module, example: Any) -> Callable[..., Tensor]:
+    """An exported module accepts only its example's shape, so it is mapped over such batches."""
+    shape = [size if isinstance(size, int) else size.node.hint for size in example]
+
+    def forward(*inputs: Tensor) -> Tensor:
+        paths = len(inputs[0])
+        if len(shape) < inputs[0].ndim:  # the example was a single observation
+            return torch.vmap(module)(*inputs)
+        batches = -(-paths // shape[0])
+        padded = torch.arange(batches * shape[0]).clamp(max=paths - 1)
+        batched = [each[padded].reshape(batches, *shape) for each in inputs]
+        output = torch.vmap(module)(*batched)
+        return output.reshape(len(padded), -1)[:paths]
+
+    return forward
+
+
+@contextmanager
+def _evaluation_mode(parts: list[nn.Module]) -> Iterator[None]:
+    """No dropout, and no batch statistics shared between paths. Each mode is then put back."""
+    training = [part for part in parts if getattr(part, "training", False)]
+    if training:
+        parts[0].eval()
+    try:
+        yield
+    finally:
+        for part in training:
+            part.training = True

@@ -1,0 +1,176 @@
+"""What a policy is, how it is asked for trades, and how one that cannot be trusted is caught.
+
+A policy is a callable `(predictor, position) -> trade` on arrays with one element for each path.
+A path's trade may depend on that path's past only if the policy has a method `reset()`, which
+forgets it. It may never depend on another path.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from portfolio_rl.arrays import Floats, Numbers
+from portfolio_rl.problem.definition import Problem
+
+Policy = Callable[[Floats, Floats], Numbers]
+
+_STEPS_ASKED_AGAIN = 8  # of each kind: evenly spaced, and those with the most trading
+_STEPS_REPLAYED = 256  # for a policy with memory, which must start again from the first
+# Two answers count as one within these shares of the largest trade and the largest position.
+# They leave room for single precision, whose rounding may vary with the rest of the batch.
+_TRADE_TOLERANCE, _POSITION_TOLERANCE = 1e-4, 1e-6
+_TRIALS = 64  # calls, and paths in each, that tell chance from memory
+_F_LIMIT = 3  # by chance, an F statistic with 63 degrees of freedom exceeds this once in 10¹³
+
+
+def policy_name(policy: object) -> str:
+    return getattr(policy, "__name__", type(policy).__name__)
+
+
+def has_memory(policy: object) -> bool:
+    return callable(getattr(policy, "reset", None))
+
+
+def reset(policy: object) -> None:
+    """Make a policy forget the paths that it has seen, if it remembers any."""
+    if has_memory(policy):
+        policy.reset()  # type: ignore[attr-defined]
+
+
+def trades(policy: Policy, predictor: Floats, position: Floats, name: str = "") -> Floats:
+    """Ask a policy for one float64 trade per state, whichever way it chooses to give them."""
+    name = name or policy_name(policy)
+    try:
+        answer = policy(predictor.copy(), position.copy())  # which it is free to overwrite
+    except Exception as error:
+        error.add_note(
+            f"Policy {name!r} was called as (predictor, position), on NumPy arrays of shape "
+            f"{position.shape}. So write np.where(condition, a, b) for `if`, and clear any "
+            "memory in a method reset()."
+        )
+        raise
+    if hasattr(answer, "detach"):  # a torch tensor
+        answer = answer.detach().cpu().double()
+    try:
+        trade = np.asarray(answer)
+    except ValueError:  # parts of unequal shapes
+        trade = np.asarray(None)
+    if trade.dtype.kind not in "biuf":
+        raise TypeError(f"policy {name!r} must return real numbers, not {answer!r:.80}")
+    if trade.shape == (*position.shape, 1):
+        trade = trade[..., 0]
+    if trade.shape not in (position.shape, ()):
+        raise ValueError(
+            f"policy {name!r} must return one trade per state, or a scalar: "
+            f"it gave shape {trade.shape} for shape {position.shape}"
+        )
+    return np.broadcast_to(trade.astype(float, copy=False), position.shape)
+
+
+def rounding_tolerance(positions: Floats) -> float:
+    """The gap within which two positions count as one, on paths like these [time + 1, path]."""
+    largest_trade = np.abs(np.diff(positions, axis=0)).max()
+    return float(_TRADE_TOLERANCE * largest_trade + _POSITION_TOLERANCE * np.abs(positions).max())
+
+
+class Record(NamedTuple):
+    """What a policy did: it met `predictors` [time, path] and held `positions` [time + 1, path]."""
+
+    problem: Problem
+    policy: Policy
+    name: str
+    predictors: Floats
+    positions: Floats
+
+    def next_position(self, predictor: Floats, position: Floats) -> Floats:
+        trade = trades(self.policy, predictor, position, self.name)
+        return self.problem.next_position(position, trade)
+
+
+def check_paths_are_separate(record: Record) -> None:
+    """Refuse a policy whose trades depend on other paths, or on a past that is never forgotten.
+
+    It is shown again states that it has met, and must do as it did. Then it is shown them with
+    half of the paths in other states, and must still do as it did on the rest.
+    """
+    if not np.isfinite(record.positions).all():
+        return  # it has failed, whatever else is wrong with it
+    steps = _steps_to_ask_again(record)
+    paths = record.predictors.shape[1]
+    half = np.random.default_rng(0).permutation(paths) < paths // 2
+    with np.errstate(all="ignore"):
+        change = _first_change(record, steps, disturbed=np.zeros(paths, bool))
+        if change is None:
+            if _first_change(record, steps, half) or _first_change(record, steps, ~half):
+                raise ValueError(
+                    f"policy {record.name!r} mixes paths up: its trade on one path changes with "
+                    "the state of another. Each element of its arguments is a separate path, so "
+                    "it must not average over them, or read them as time, as nn.GRU and nn.LSTM "
+                    "do with an input of two axes. Keep a memory for each path, and a reset()."
+                )
+        elif has_memory(record.policy):
+            raise ValueError(
+                f"policy {record.name!r} trades differently on the same paths after reset(), "
+                "which must clear all its memory, and seed any random generator"
+            )
+        elif not _is_chance(record, *change):
+            raise ValueError(
+                f"policy {record.name!r} gives another trade when asked again in the same state, "
+                "so it keeps a memory, or something else that its paths share. Give it a method "
+                "reset() that clears this, which is called before each batch of paths."
+            )
+
+
+def _steps_to_ask_again(record: Record) -> list[int]:
+    length = len(record.predictors)
+    if has_memory(record.policy):
+        return list(range(min(length, _STEPS_REPLAYED)))
+    turnover = np.abs(np.diff(record.positions, axis=0)).sum(axis=1)
+    busiest = np.argsort(turnover)[-_STEPS_ASKED_AGAIN:]
+    spaced = np.linspace(0, length - 1, _STEPS_ASKED_AGAIN, dtype=int)
+    return [*busiest, *spaced]
+
+
+def _first_change(
+    record: Record, steps: list[int], disturbed: np.ndarray
+) -> tuple[int, int] | None:
+    """The first step and path at which the policy does not do as it did, if there is one.
+
+    The `disturbed` paths are put in other states, and what it does on them is not compared.
+    """
+    predictors, positions = record.predictors, record.positions
+    reset(record.policy)
+    for step in steps:
+        later = (step + len(predictors) // 2) % len(predictors)
+        predictor = np.where(disturbed, -predictors[later], predictors[step])
+        position = np.where(disturbed, positions[later], positions[step])
+        gap = np.abs(record.next_position(predictor, position) - positions[step + 1])
+        same = gap <= rounding_tolerance(positions[step : step + 2])
+        changed = ~(same | disturbed)
+        if changed.any():
+            return step, int(changed.argmax())
+    return None
+
+
+def _is_chance(record: Record, step: int, path: int) -> bool:
+    """Whether the policy's answers in one state are independent draws, which do no harm.
+
+    It is an analysis of variance. The state is put on many paths in many calls, each time after
+    and beside some other state. Memory or mixing would make some calls or paths stand out.
+    """
+    states = np.stack([record.predictors, record.positions[:-1]], axis=-1)  # [time, path, 2]
+    others = np.random.default_rng(0).choice(states.reshape(-1, 2), _TRIALS)
+    answers = np.empty((_TRIALS, _TRIALS))  # [call, path]
+    for call, other in enumerate(others):
+        batch = np.tile(other, (2 * _TRIALS, 1))
+        try:
+            record.next_position(*batch.T)
+        except (ValueError, IndexError, RuntimeError):  # its memory is of another number of paths
+            return False
+        batch[1::2] = states[step, path]
+        answers[call] = record.next_position(*batch.T)[1::2]
+    answers -= answers[0, 0]
+    between_calls = _TRIALS * answers.mean(axis=1).var()
+    between_paths = _TRIALS * answers.mean(axis=0).var()
+    return bool(max(between_calls, between_paths) < _F_LIMIT * answers.var())
