@@ -30,7 +30,7 @@ class Learner(Base, frozen=True):
             raise ValueError(message + " twice")
         return [y async for y in x if not y], [y for y in x]
 '''
-# The digest of SAMPLE under Python 3.11, 3.12 and 3.13 alike.
+# The digest of SAMPLE under Python 3.11, 3.12 and 3.14 alike.
 SAMPLE_DIGEST = "8f6659ba82f92d7c"
 
 
@@ -83,6 +83,12 @@ def test_comments_layout_and_the_words_of_errors_do_not_count(old, new):
 )
 def test_any_change_of_meaning_counts(old, new):
     assert digest(SAMPLE.replace(old, new)) != digest(SAMPLE)
+
+
+def test_what_an_error_carries_besides_its_words_counts():
+    source = "raise TooCoarseError('the grid is too coarse', 2 * size)"
+    assert digest(source.replace("grid", "mesh")) == digest(source)
+    assert digest(source.replace("2", "3")) != digest(source)
 
 
 def test_a_job_is_keyed_on_its_own_learner_and_on_nothing_that_only_refuses_or_reports():

@@ -5,12 +5,13 @@ errors, the names and places of the library's modules, and the differences betwe
 """
 
 import ast
+import builtins
 import importlib.util
 from typing import NamedTuple
 
 from portfolio_rl.runs.sources import SOURCES, in_library
 
-_ERRORS = ("Error", "Exception", "Warning")  # how their classes' names end
+_ERRORS = {name for name in dir(builtins) if name.endswith(("Error", "Warning"))}
 # Functions that take words for an error: those arguments, by position and by keyword.
 _WORDING: dict[str, set[int | str]] = {
     "warn": {0, "message"},
@@ -51,14 +52,23 @@ def _drop_wording(tree: ast.Module) -> None:
         match node:
             case ast.Assert():
                 node.msg = None
-            case ast.Raise(exc=ast.Call() as call):
-                call.args, call.keywords = [], []
+            case ast.Raise(exc=ast.Call() as call):  # its other arguments may be caught and used
+                call.args = [each for each in call.args if not _is_text(each)]
+            case ast.Call(func=ast.Name(id=name)) if name in _ERRORS:
+                node.args = []
             case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name)):
-                if name.endswith(_ERRORS):
-                    node.args = []
                 words = _WORDING.get(name, set())
                 node.args = [each for place, each in enumerate(node.args) if place not in words]
                 node.keywords = [each for each in node.keywords if each.arg not in words]
+
+
+def _is_text(node: ast.expr) -> bool:
+    match node:
+        case ast.JoinedStr() | ast.Constant(value=str()):
+            return True
+        case ast.BinOp(left, ast.Add(), right) | ast.IfExp(_, left, right):
+            return _is_text(left) or _is_text(right)
+    return False
 
 
 def _drop_unread_strings(tree: ast.Module) -> None:
@@ -70,8 +80,8 @@ def _drop_unread_strings(tree: ast.Module) -> None:
         match statement:
             case ast.Expr(value=ast.Constant()):
                 return True
-            case ast.Assign([ast.Name(id=name)], ast.JoinedStr() | ast.Constant(value=str())):
-                return local and name not in read
+            case ast.Assign([ast.Name(id=name)], value):
+                return local and name not in read and _is_text(value)
         return False
 
     def visit(node: ast.AST, local: bool) -> None:

@@ -6,6 +6,7 @@ array, FIELD/AGENT.
 
 import dataclasses
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, get_type_hints
 
 import numpy as np
@@ -59,6 +60,7 @@ def from_arrays(kind: str, arrays: Arrays, agents: int) -> list[Any]:
     return [policy_class(**own) for own in settings]
 
 
+@cache
 def _field_types(policy_class: Any) -> dict[str, Any]:
     types = get_type_hints(policy_class)
     fields = dataclasses.fields(policy_class)

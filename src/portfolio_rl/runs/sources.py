@@ -9,6 +9,7 @@ import re
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 
@@ -77,6 +78,7 @@ def in_library(module: str) -> bool:
     return module.partition(".")[0] == PACKAGE
 
 
+@cache
 def find_class(name: str, *rooms: str) -> type:
     """The class of this name, wherever in `rooms` it is defined. Only its module is imported."""
     definition = re.compile(rb"^class %b\b" % re.escape(name.encode()), re.MULTILINE)

@@ -149,7 +149,8 @@ class _Tally:
 
     def _forgo_store(self, reason: str) -> None:
         learner = type(self.job.learner).__name__
-        warnings.warn(f"This run of {learner} will not be stored, as {reason}.", stacklevel=2)
+        message = f"This run of {learner} will not be stored, as {reason}."
+        warnings.warn_explicit(message, UserWarning, "train", 0)  # `warn` would speak only once
         self.store = None
 
 
