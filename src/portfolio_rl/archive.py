@@ -33,6 +33,7 @@ MAX_BYTES = 2_000_000_000
 MAX_HEADER_BYTES = 4_000_000  # parsed JSON takes tens of times the memory of its text
 MAX_ARRAYS = 100_000
 _MAX_INDEX_BYTES = 100 * MAX_ARRAYS  # the zip's list of members, at 46 bytes and a name each
+_PIECE_BYTES = 1_000_000  # unpacked at a time, in case a member is longer than it claims
 
 _DRAFT = re.compile(r"\.portfolio-rl-(?P<process>[0-9]{1,9})-[0-9a-f]{16}\.draft")
 
@@ -211,9 +212,12 @@ def _read_array(zipped: zipfile.ZipFile, info: zipfile.ZipInfo) -> np.ndarray:
     with zipped.open(info) as member:
         if not info.filename.endswith(".npy") or np.lib.format.read_magic(member) != (1, 0):
             raise ValueError(f"{info.filename} is not an array")
-        shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+        shape, by_columns, dtype = np.lib.format.read_array_header_1_0(member)
         held = info.file_size - member.tell()
         if math.prod(shape) * dtype.itemsize != held or dtype.itemsize == 0:
             raise ValueError(f"{info.filename} claims shape {shape}, but holds {held:,} bytes")
-        member.seek(0)
-        return np.lib.format.read_array(member, allow_pickle=False)
+        content = bytearray()
+        while piece := member.read(_PIECE_BYTES):
+            content += piece
+    # `frombuffer` refuses Python objects, which are all that would need unpickling.
+    return np.frombuffer(content, dtype).reshape(shape, order="F" if by_columns else "C")

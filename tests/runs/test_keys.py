@@ -91,6 +91,14 @@ def test_what_an_error_carries_besides_its_words_counts():
     assert digest(source.replace("2", "3")) != digest(source)
 
 
+def test_words_that_a_helper_only_raises_do_not_count():
+    source = (
+        "def need(key, words):\n  if key not in known: raise KeyError(words)\nneed('a', 'no a')"
+    )
+    assert digest(source.replace("no a", "a is missing")) == digest(source)
+    assert digest(source.replace("'a'", "'b'")) != digest(source)
+
+
 def test_a_job_is_keyed_on_its_own_learner_and_on_nothing_that_only_refuses_or_reports():
     modules = {name.partition(".")[2] for name in prl.Job(prl.MAXPOS, prl.DDPG()).code}
     assert {"learners.ddpg", "learners.population", "problem.definition"} <= modules

@@ -48,3 +48,10 @@ def test_the_oldest_files_still_score_as_they_did(name, learner, trades):
     found = np.array([policy(*STATES)[:3] for policy in run.policies])
     assert found == pytest.approx(np.array(trades), abs=1e-4)
     assert (prl.score(run.problem, run, paths=8, steps=200).score > 0.95).all()
+
+
+def test_version_2_keeps_a_weight_a_short_fee_and_every_limit():
+    run = prl.load(DATA / "table_v2.npz")
+    assert run.problem.signal == 0.5 * prl.AR1(0.9)
+    assert run.problem.risk == prl.Quadratic(0.1) + prl.Short(0.05)
+    assert {run.problem.limits, *(policy.limits for policy in run.policies)} == {Limits(-1, 3, 2.5)}

@@ -242,3 +242,24 @@ def test_a_header_that_disagrees_is_refused(run, tmp_path, change):
     rewrite(path, lambda header: header.update(change))
     with pytest.raises(ValueError, match="damaged"):
         prl.load(path)
+
+
+@pytest.mark.parametrize("sample", sorted(path.name for path in DATA.glob("*_v2.npz")))
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda array: array[..., :0],
+        lambda array: array[..., :1],
+        lambda array: array[..., None],
+        lambda array: array[..., 0],
+    ],
+)
+def test_no_policy_loads_with_an_array_that_its_loops_would_overrun(tmp_path, sample, spoil):
+    with np.load(DATA / sample) as saved:
+        arrays = {name: saved[name] for name in saved if name.startswith("policy/")}
+    spoilt = {name: spoil(a) for name, a in arrays.items() if np.shape(spoil(a)) != a.shape}
+    assert len(spoilt) >= 4
+    for name, array in spoilt.items():
+        rewrite(path := shutil.copy(DATA / sample, tmp_path), arrays={name: array})
+        with pytest.raises(ValueError, match="damaged"):
+            prl.load(path)

@@ -40,6 +40,7 @@ def outline(source: bytes, package: str) -> Outline:
     """The outline of a module, whose relative imports start from `package`."""
     tree = ast.parse(source)
     _drop_wording(tree)
+    _drop_unread_arguments(tree)
     _drop_unread_strings(tree)
     writer = _Writer(tree, package)
     text = writer.write(tree)
@@ -71,10 +72,29 @@ def _is_text(node: ast.expr) -> bool:
     return False
 
 
+def _names_read(node: ast.AST) -> set[str]:
+    names = (each for each in ast.walk(node) if isinstance(each, ast.Name))
+    return {name.id for name in names if isinstance(name.ctx, ast.Load)}
+
+
+def _drop_unread_arguments(tree: ast.Module) -> None:
+    """Blank the text that is handed to a helper such as `_require(holds, message)` to raise."""
+    unread = {}  # by function, the places of the parameters that now go unused
+    for function in tree.body:
+        if isinstance(function, ast.FunctionDef) and not function.decorator_list:
+            read = _names_read(function)
+            parameters = enumerate(function.args.posonlyargs + function.args.args)
+            unread[function.name] = {place for place, each in parameters if each.arg not in read}
+    for call in ast.walk(tree):
+        if isinstance(call, ast.Call) and isinstance(call.func, ast.Name):
+            for place, argument in enumerate(call.args):
+                if place in unread.get(call.func.id, ()) and _is_text(argument):
+                    call.args[place] = ast.Constant("")
+
+
 def _drop_unread_strings(tree: ast.Module) -> None:
     """Remove docstrings, and the strings that were given a name only to become a message."""
-    names = (node for node in ast.walk(tree) if isinstance(node, ast.Name))
-    read = {name.id for name in names if isinstance(name.ctx, ast.Load)}
+    read = _names_read(tree)
 
     def is_unread(statement: ast.AST, local: bool) -> bool:
         match statement:

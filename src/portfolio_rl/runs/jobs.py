@@ -3,6 +3,7 @@
 import dataclasses
 import re
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 from portfolio_rl.checks import COUNT, INDEX, check_memory, checked
@@ -53,11 +54,18 @@ class Job:
         object.__setattr__(self, "seeds", checked_seeds(self.seeds))
         object.__setattr__(self, "steps", checked("steps", self.steps, COUNT))
 
+    @cached_property
+    def _classes(self) -> list[type]:
+        return list(dict.fromkeys(classes([self.problem, self.learner])))
+
+    @cached_property
+    def _settings_digest(self) -> str:
+        return digest(record([self.problem, self.learner, self.seeds, self.steps]))
+
     @property
     def library_code(self) -> Code:
-        """All of the library that trains this job."""
-        kinds = classes([self.problem, self.learner])
-        modules = [base.__module__ for kind in kinds for base in kind.__mro__]
+        """All of the library that trains this job, as the process that asks has it."""
+        modules = [base.__module__ for kind in self._classes for base in kind.__mro__]
         return code_of(_TRAINING_LOOP, *filter(in_library, modules))
 
     @property
@@ -68,8 +76,7 @@ class Job:
     @property
     def own_code(self) -> list[str]:
         """The names of the classes in this job that are, or that wrap, a user's own code."""
-        kinds = dict.fromkeys(classes([self.problem, self.learner]))
-        own = [kind for kind in kinds if kind is Penalty or not in_library(kind.__module__)]
+        own = [kind for kind in self._classes if kind is Penalty or not in_library(kind.__module__)]
         return [kind.__name__ for kind in own]
 
     @property
@@ -80,8 +87,7 @@ class Job:
         """
         if self.own_code or self.library_code.edited():
             return None
-        settings = record([self.problem, self.learner, self.seeds, self.steps])
-        return digest([settings, self.library_code.digest])
+        return digest([self._settings_digest, self.library_code.digest])
 
     @property
     def name(self) -> str:

@@ -37,7 +37,8 @@ def policy_kind(policies: Sequence[object]) -> str:
 
 def to_arrays(policies: Sequence[Any]) -> Arrays:
     arrays = {}
-    for field in _field_types(type(policies[0])):
+    policy_class: type = type(policies[0])
+    for field in _field_types(policy_class):
         values = [np.asarray(getattr(policy, field)) for policy in policies]
         if len({value.shape for value in values}) == 1:
             arrays[field] = np.stack(values)
@@ -61,7 +62,7 @@ def from_arrays(kind: str, arrays: Arrays, agents: int) -> list[Any]:
 
 
 @cache
-def _field_types(policy_class: Any) -> dict[str, Any]:
+def _field_types(policy_class: type) -> dict[str, Any]:
     types = get_type_hints(policy_class)
     fields = dataclasses.fields(policy_class)
     return {field.name: types[field.name] for field in fields if field.init}

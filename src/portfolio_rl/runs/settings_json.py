@@ -108,8 +108,9 @@ def rebuild_problem(recorded: Json) -> Any:
 
     def build(kind: str, settings: Settings, module: str) -> object:
         if module == PACKAGE and kind != "Penalty":
-            return _library_object("problem", kind, settings, module)
-        name = settings["name"] if module == PACKAGE else kind
+            with suppress(LookupError):  # a user's own term may hold anything
+                return _library_object("problem", kind, settings, module)
+        name = settings["name"] if (module, kind) == (PACKAGE, "Penalty") else kind
         return Penalty(_Unsaved(name), name)
 
     if recorded["module"] != PACKAGE or recorded["settings"]["signal"]["module"] != PACKAGE:
