@@ -176,3 +176,61 @@ def test_bad_settings_are_named():
         gym.make("portfolio_rl/Maxpos-v0", noise=-1)
     with pytest.raises(gym.error.ResetNeeded):
         prl.TradingEnv(prl.MAXPOS).step([0.0])
+
+
+LIMITED = [
+    prl.Problem(
+        -2 * prl.AR1(0.9), prl.Linear(1), prl.Short(0.3), 1, min_position=-3, max_trade=0.3
+    ),
+    prl.Problem(prl.AR1(0.9), prl.Linear(1), prl.Quadratic(0.3), min_position=0.7),
+    prl.Problem(prl.AR1(0.9), prl.Quadratic(1), min_position=-5, max_position=-2),
+]
+
+
+@pytest.mark.parametrize("problem", LIMITED)
+@pytest.mark.parametrize("make", [prl.TradingEnv, lambda problem: prl.TradingVectorEnv(problem, 1)])
+def test_an_episode_under_limits_and_a_weight_is_the_simulators_path(problem, make):
+    env = make(problem)
+    observation, _ = env.reset(seed=0)
+    predictors, positions, rewards = [], [env.position], []
+    for _ in range(200):
+        assert observation in env.observation_space
+        predictors.append(env.predictor)
+        observation, reward, *_ = env.step(np.reshape(3 * env.predictor, 1))
+        positions.append(env.position)
+        rewards.append(reward)
+    predictors = np.reshape(predictors, (-1, 1))
+    held = prl.simulate(problem, lambda p, x: 3 * p, predictors)
+    assert np.array_equal(np.ravel(positions), held[:, 0])
+    assert np.mean(rewards) == pytest.approx(
+        prl.evaluate(problem, lambda p, x: 3 * p, predictors).reward
+    )
+    assert env.action_space.high.item() <= np.float32(problem.limits.largest_trade)
+
+
+def test_the_environments_own_max_trade_cuts_a_trade_and_its_cost():
+    env, envs = (
+        prl.TradingEnv(prl.MAXPOS, max_trade=0.05),
+        prl.TradingVectorEnv(NOISY, 2, max_trade=1),
+    )
+    (predictor, _), _ = env.reset(seed=0)
+    reward = env.step([5.0])[1]
+    assert (env.position, reward) == (0.05, pytest.approx(0.05 * (predictor - 4)))
+    envs.reset()
+    assert envs.step([5.0, -5.0])[0][:, 1].tolist() == [1, -1]
+    assert prl.TradingEnv(LIMITED[0], max_trade=5).action_space.high == np.float32(0.3)
+
+
+def test_rescaled_observations_are_usable_or_refused():
+    env = gym.wrappers.RescaleObservation(prl.TradingEnv(prl.MAXPOS), np.float32(-1), np.float32(1))
+    env.reset(seed=0)
+    assert env.step([1.0])[0] == pytest.approx([env.unwrapped.predictor / 8, 0.5])
+    with pytest.raises((ValueError, AssertionError)):  # which one depends on Gymnasium's version
+        gym.wrappers.RescaleObservation(prl.TradingEnv(prl.LINEAR_COST), -1, 1)
+
+
+def test_the_long_id_works_in_a_process_that_has_not_imported_the_library():
+    code = (
+        "import gymnasium; print(gymnasium.make('portfolio_rl:portfolio_rl/Maxpos-v0').spec.name)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "Maxpos\n"

@@ -173,3 +173,15 @@ def test_every_form_of_a_module_gets_the_plain_modules_score(form):
     module = nn.Sequential(nn.Linear(2, 8), nn.Tanh(), nn.Linear(8, 1)).eval().requires_grad_(False)
     plain, other = prl.score(prl.MAXPOS, [module, FORMS[form](module)], paths=16, steps=50).reward
     assert other == pytest.approx(plain, rel=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize(
+    "fix",
+    [lambda m, x: torch.jit.trace(m, x, check_trace=False), exported],
+    ids=["trace", "export"],
+)
+def test_a_module_that_was_fixed_with_its_dropout_on_is_refused(fix):
+    module = nn.Sequential(nn.Linear(2, 8), nn.Dropout(0.5), nn.Linear(8, 1))
+    with pytest.raises(ValueError, match=r"eval\(\)"):
+        prl.as_policy(fix(module, torch.zeros(4, 2)))

@@ -62,3 +62,19 @@ def test_importing_changes_no_setting():
         "import portfolio_rl.evaluation.policy_figure; assert dict(m.rcParams) == before"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize(
+    ("settings", "slices"),
+    [
+        ({"risk": prl.Quadratic(0.3), "min_position": 0}, (0, 1, 2)),
+        ({"risk": prl.Penalty(lambda x: 0.3 * (x - 20) ** 2), "max_trade": 0.5}, (19, 20, 21)),
+        ({"min_position": -0.5, "max_position": -0.1}, (-0.4, -0.3, -0.2)),
+    ],
+)
+def test_slices_lie_within_the_limits_where_the_optimum_works(settings, slices):
+    problem = prl.Problem(prl.AR1(0.9), prl.Linear(1), **settings)
+    assert ranges(problem).slices == pytest.approx(slices)
+    lowest = prl.plot_policy(problem, lambda p, x: 9 * p).axes[0].lines[0]
+    expected = problem.next_position(slices[0], 9 * lowest.get_xdata()) - slices[0]
+    assert lowest.get_ydata() == pytest.approx(expected)

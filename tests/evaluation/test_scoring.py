@@ -228,3 +228,92 @@ def test_a_stable_baselines3_model_trades_as_it_would_in_the_environment():
 def test_bad_input_is_named(arguments, error, words):
     with pytest.raises(error, match=words):
         prl.score(**{"problem": prl.MAXPOS, "agents": linear(1, 1)} | arguments)
+
+
+SIGNAL, SPREAD, RISK = prl.AR1(0.9), prl.Linear(1), prl.Quadratic(0.3)
+
+
+def benchmark(holding):
+    return prl.Penalty(lambda position: 0.3 * (position - holding) ** 2)
+
+
+class Misread:
+    """A compiled policy that is shown scale·predictor + shift."""
+
+    def __init__(self, policy, scale, shift):
+        self.policy, self.scale, self.shift = policy, scale, shift
+
+    def __call__(self, predictor, position):
+        return self.policy(self.scale * predictor + self.shift, position)
+
+    def positions(self, predictors, limits):
+        return self.policy.positions(self.scale * predictors + self.shift, limits)
+
+
+@pytest.mark.parametrize(
+    ("problem", "scale", "shift"),
+    [
+        (prl.Problem(SIGNAL, SPREAD, RISK, min_position=0), 0.9, -0.05),
+        (prl.Problem(SIGNAL, SPREAD, RISK + prl.Short(0.5), max_trade=0.2), 0.9, 0.1),
+        (prl.Problem(SIGNAL, SPREAD, benchmark(1000)), 0.9, 0.1),
+        (prl.Problem(SIGNAL, prl.Linear(15), RISK), 0.96, 0.03),
+        (prl.Problem(-1e-6 * SIGNAL, prl.Linear(4e-6), prl.Quadratic(3e-10)), 0.93, 0.08),
+    ],
+)
+def test_default_paths_stay_precise_under_limits_benchmarks_rare_trades_and_any_unit(
+    problem, scale, shift
+):
+    optimum = prl.solve(problem)
+    best, row = prl.score(
+        problem, [optimum.policy, Misread(optimum.policy, scale, shift)]
+    ).itertuples()
+    assert best.reward == pytest.approx(optimum.reward, rel=0.02)
+    assert 0.96 < row.score < 0.995
+    assert row.score_high - row.score_low < 0.006
+
+
+def test_the_journey_to_a_far_holding_is_not_counted():
+    def scores(holding):
+        problem = prl.Problem(SIGNAL, SPREAD, benchmark(holding), max_trade=0.5)
+        rules = [lambda p, x, g=gain: g * p - 0.4 * (x - holding) for gain in (0.5, 0.4)]
+        return prl.score(problem, rules[1], reference=rules[0], paths=192).iloc[0]
+
+    near, far = scores(0), scores(1000)  # which takes 2,000 steps to reach
+    assert far.reward == pytest.approx(near.reward, rel=0.05)
+    assert far.score == pytest.approx(near.score, abs=0.004)
+
+
+def test_a_reference_that_never_arrives_is_refused():
+    class Drift:
+        def __call__(self, predictor, position):
+            return 1
+
+        def positions(self, predictors, limits):
+            return np.indices((len(predictors) + 1, predictors.shape[1]), float)[0]
+
+    with pytest.raises(ValueError, match=r"still drifting.*steps="):
+        prl.score(prl.LINEAR_COST, linear(1, 1), reference=Drift())
+
+
+def test_the_control_variate_is_zero_on_average_and_removes_the_luck_of_holding():
+    predictors = draw_paths(SIGNAL, Stream.TEST, 2000, 500)
+    positions = simulate(prl.MAXPOS, lambda p, x: np.where(abs(p) > 2.5, 4 * p, 0), predictors)
+    luck = sample.luck(prl.MAXPOS, predictors, positions)
+    gain = (positions[1:] * predictors).mean(axis=0)
+    assert abs(luck.mean()) < 3 * luck.std() / np.sqrt(2000)
+    assert (gain - luck).std() < 0.7 * gain.std()
+
+
+@pytest.mark.parametrize("constant", [0, -100, 100])
+def test_failure_does_not_depend_on_a_constant_in_the_reward(constant):
+    problem = prl.Problem(SIGNAL, prl.Quadratic(1), prl.Penalty(lambda x: 0.3 * x**2 + constant))
+    scores = prl.score(problem, [linear(0.5, 0.4), linear(0.1, 0.4), linear(0, 0)], **SMALL)
+    assert scores.failed.tolist() == [False, True, True]
+    assert scores.score.isna().all() == (constant == 100)
+
+
+@pytest.mark.parametrize("money", [1e-6, 1, 1e6])
+def test_with_nothing_to_gain_a_real_loss_fails_and_a_negligible_one_does_not(money):
+    problem = prl.Problem(money * SIGNAL, prl.Linear(60 * money), prl.Quadratic(0.3 * money))
+    scores = prl.score(problem, [linear(1, 1), lambda p, x: 0.005 - x, linear(0, 0)])
+    assert scores.failed.tolist() == [True, False, False]

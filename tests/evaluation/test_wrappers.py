@@ -430,3 +430,11 @@ def test_a_model_whose_weights_are_nan_fails_alone():
     bad.policy = copy.deepcopy(good.policy)
     bad.policy.action_net.weight.data.fill_(np.nan)
     assert prl.score(PROBLEM, [bad, good], **SMALL).reward.isna().tolist() == [True, False]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_model_whose_wrapper_makes_its_position_explode_fails_alone():
+    env = prl.TradingEnv(prl.LINEAR_COST)
+    doubling = wrappers.TransformAction(env, lambda action: action + 9 * env.position, None)
+    scores = prl.score(prl.LINEAR_COST, [lively(PPO, doubling), lively(PPO, env)], **SMALL)
+    assert scores.reward.isna().tolist() == [True, False]

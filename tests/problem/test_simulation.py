@@ -96,3 +96,32 @@ def test_any_other_answer_is_an_error_that_names_the_policy(answer, error, words
 
     with pytest.raises(error, match=f"'my_rule'.*{words}"):
         simulate(prl.LINEAR_COST, my_rule, PREDICTORS)
+
+
+def test_limits_a_weight_and_a_fee_for_shorts_worked_by_hand():
+    limits = {"min_position": -2, "max_position": -0.5, "max_trade": 1}
+    problem = prl.Problem(-2 * prl.AR1(0.5), prl.Linear(4), prl.Short(0.1), **limits)
+    predictors = [[-3], [-3], [0.25]]
+    assert simulate(problem, lambda p, x: p, predictors)[:, 0].tolist() == [-0.5, -1.5, -2, -1.75]
+    gain, cost, fee = -9 - 12 + 0.875, 4 * 1.75, 0.1 * 5.25
+    reward = evaluate(problem, lambda p, x: p, predictors).reward
+    assert 3 * reward.item() == pytest.approx(gain - cost - fee)
+
+
+@pytest.mark.parametrize("function", [simulate, evaluate])
+@pytest.mark.parametrize(
+    ("arguments", "error", "words"),
+    [
+        ({"problem": "maxpos"}, TypeError, "problem must be"),
+        ({"policy": 3}, TypeError, "policy must be a function"),
+        ({"policy": torch.nn.Linear(2, 1)}, TypeError, "as_policy"),
+        ({"policy": lambda p, x: 1 if p > 0 else 0}, ValueError, r"np\.where"),
+        ({"predictors": np.zeros(5)}, ValueError, r"shape \[time, path\]"),
+        ({"predictors": np.zeros((0, 5))}, ValueError, "at least one"),
+        ({"predictors": [[np.nan]]}, ValueError, "finite"),
+        ({"predictors": "test"}, TypeError, "real numbers"),
+    ],
+)
+def test_bad_input_is_named(function, arguments, error, words):
+    with pytest.raises(error, match=words):
+        function(**{"problem": prl.MAXPOS, "policy": rule, "predictors": PREDICTORS} | arguments)

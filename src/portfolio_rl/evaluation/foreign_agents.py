@@ -114,12 +114,14 @@ def _policy(name: str, actor: Actor, layers: Layers | None, dtype: type = float)
     max_trade = math.inf
     if layers is not None:
         _check_market(layers.market)
-        if not all(map(is_standard, layers.single)):
+        if actor.takes_masks or not all(map(is_standard, layers.single)):
             return _replayed(name, actor, layers)
         actor = behind([*layers.vector, *layers.single], actor, layers.action_space)
-        max_trade, dtype = getattr(layers.market, "max_trade", None) or math.inf, np.float32
-    kind = _PolicyWithMemory if actor.has_memory else _ActorPolicy
-    return kind(name, actor, max_trade, dtype)
+        dtype = np.float32
+        if isinstance(layers.market, TradingEnv | TradingVectorEnv):
+            max_trade = layers.market.max_trade
+    policy_class = _PolicyWithMemory if actor.has_memory else _ActorPolicy
+    return policy_class(name, actor, max_trade, dtype)
 
 
 def _replayed(name: str, actor: Actor, layers: Layers) -> Policy:
@@ -142,11 +144,13 @@ def _check_market(market: Any) -> None:
 
 
 def _observes_and_trades_plainly(market: Any) -> bool:
-    """Whether a small purchase, and its sale, move the observed position by just that much."""
-    if (market.observation_space.shape, market.action_space.shape) != ((2,), (1,)):
+    """Whether a few small trades move the observed position by just that much."""
+    observations, actions = market.observation_space, market.action_space
+    if (observations.shape, actions.shape) != ((2,), (1,)):
         return False
-    size = min(market.action_space.high[0], market.observation_space.high[1], 1) / 10
     before, _ = market.reset(seed=0)
+    room = observations.high[1] - before[1] or observations.low[1] - before[1]  # up, or else down
+    size = np.clip(room, -1, 1) * min(actions.high[0], 1) / 10
     for trade in (size, size, -size):
         after, *_ = market.step(np.array([trade], np.float32))
         state = getattr(market, "predictor", after[0]), before[1] + trade

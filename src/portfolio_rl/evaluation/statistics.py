@@ -4,12 +4,14 @@ A `scores` frame is what `score` returns: it has a row for each agent, with `sco
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import ndtr, stdtrit
+
+from portfolio_rl.arrays import Numbers
 
 RESAMPLES = 10_000
 
@@ -19,7 +21,7 @@ def floored(scores: pd.DataFrame) -> pd.Series:
     return scores["score"].mask(scores["failed"] & scores["score"].isna(), 0.0).clip(lower=0.0)
 
 
-def interquartile_mean(values: ArrayLike, axis: int = -1) -> Any:
+def interquartile_mean(values: ArrayLike, axis: int = -1) -> Numbers:
     """The mean of the middle half. A value astride a quartile counts in part."""
     ordered = np.moveaxis(np.sort(values, axis), axis, -1)
     edges = np.linspace(0, 1, ordered.shape[-1] + 1).clip(0.25, 0.75)
@@ -27,7 +29,7 @@ def interquartile_mean(values: ArrayLike, axis: int = -1) -> Any:
 
 
 def bootstrap_interval(
-    values: ArrayLike, statistic: Callable[..., Any] = np.mean, seed: int = 0
+    values: ArrayLike, statistic: Callable[..., Numbers] = np.mean, seed: int = 0
 ) -> tuple[float, float]:
     """A 95% interval for `statistic(values, axis=-1)`; NaN with fewer than two values.
 
@@ -35,7 +37,8 @@ def bootstrap_interval(
     Student's t widens a normal interval (Hesterberg's expanded percentile interval).
     """
     values = np.sort(np.asarray(values, dtype=float))  # so that the order of rows is immaterial
-    if (n := len(values)) < 2:
+    n = len(values)
+    if n < 2:
         return np.nan, np.nan
     resamples = np.random.default_rng(seed).choice(values, (RESAMPLES, n))
     tail = ndtr(np.sqrt(n / (n - 1)) * stdtrit(n - 1, 0.025))
@@ -63,7 +66,8 @@ def summary(scores: pd.DataFrame, by: str | Sequence[str] = ()) -> pd.DataFrame:
 
     if scores.empty:
         raise ValueError("scores must have at least one row")
-    if not (names := [by] if isinstance(by, str) else list(by)):
+    names = [by] if isinstance(by, str) else list(by)
+    if not names:
         return pd.DataFrame([describe(scores)], ["all"])
     groups = scores.groupby(names, sort=False, dropna=False, observed=True)
     rows = [dict(zip(names, key, strict=True)) | describe(group) for key, group in groups]
@@ -93,6 +97,10 @@ def paired_difference(variant: pd.DataFrame, baseline: pd.DataFrame) -> Differen
     low, high = bootstrap_interval(differences)
     if np.isnan(low):  # one pair, or an undefined score
         verdict = "undetermined"
+    elif low > 0:
+        verdict = "better"
+    elif high < 0:
+        verdict = "worse"
     else:
-        verdict = "better" if low > 0 else "worse" if high < 0 else "no detectable effect"
+        verdict = "no detectable effect"
     return Difference(float(differences.mean()), low, high, len(differences), verdict)

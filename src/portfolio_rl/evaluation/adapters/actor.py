@@ -5,6 +5,8 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from portfolio_rl.problem.policies import has_memory, reset
+
 Observations: TypeAlias = np.ndarray | dict[str, np.ndarray]  # the first axis is the path
 Decide: TypeAlias = Callable[..., np.ndarray]  # observations -> actions [path, ...]
 
@@ -19,12 +21,9 @@ class Actor(NamedTuple):
 
 def actor_of(agent: object, decide: Decide) -> Actor:
     """The actor of a user's own agent, which has a memory if it has a `reset()`."""
-    reset = getattr(agent, "reset", None)
-    if not callable(reset):
-        return Actor(lambda: decide)
 
     def start() -> Decide:
-        reset()
+        reset(agent)
         return decide
 
-    return Actor(start, has_memory=True)
+    return Actor(start, has_memory(agent))

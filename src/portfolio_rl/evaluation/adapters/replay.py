@@ -24,6 +24,7 @@ from portfolio_rl.problem.random_streams import Stream, draw_paths, generator
 
 _PROBE_PATHS, _PROBE_STEPS = 8, 256  # on which an actor or its wrappers show any memory
 _ROUNDING = 1e-4  # of the largest action: single precision varies with the size of a batch
+_EXPLODED = 1e30  # a position near the end of single precision, which a network cannot take
 _COPIES = 64  # that are used in turn, to answer for many separate states
 
 
@@ -190,7 +191,7 @@ class _Replay(TradingEnv):
                 "pass as_policy an env= without that wrapper"
             )
         after = float(move(self.position, np.asarray(action, float).item(), self.limits))
-        self.failed = not math.isfinite(after)
+        self.failed = not abs(after) < _EXPLODED
         returns = self.problem.returns(self.predictor, self.np_random.standard_normal())
         reward = self._reward(returns, after)
         self.position = after

@@ -11,7 +11,6 @@ from gymnasium import Space, spaces
 from gymnasium.vector.utils import create_empty_array
 
 from portfolio_rl.evaluation.adapters.actor import Actor, Decide, Observations
-from portfolio_rl.evaluation.adapters.copies import kind
 from portfolio_rl.evaluation.adapters.wrappers import Layers
 from portfolio_rl.evaluation.environments import is_unwrapped
 
@@ -84,12 +83,12 @@ def _normalisation_fault(model: Any, layers: Layers | None) -> str | None:
     # An on-policy model keeps a raw observation only behind VecNormalize; the others always do.
     on_policy = hasattr(model, "rollout_buffer")
     was_normalised = on_policy and getattr(model, "_last_original_obs", None) is not None
-    if was_normalised and "VecNormalize" not in map(kind, wrappers):
+    if was_normalised and not any(hasattr(type(each), "normalize_obs") for each in wrappers):
         return "was trained behind VecNormalize, which it no longer has"
     if getattr(model, "num_timesteps", 0) > 0:
         for wrapper in wrappers:
             if _has_blank_statistics(wrapper):
-                return f"has been trained, but its {kind(wrapper)} has seen no observation"
+                return f"has been trained, but its {type(wrapper).__name__} has seen no observation"
     return None
 
 

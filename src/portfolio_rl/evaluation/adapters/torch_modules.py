@@ -11,6 +11,7 @@ from gymnasium import Space, spaces
 from torch import Tensor, nn
 
 from portfolio_rl.evaluation.adapters.actor import Actor, Observations, actor_of
+from portfolio_rl.problem.policies import has_memory
 
 KINDS = (nn.Module, torch.export.ExportedProgram, torch.jit.ScriptFunction)
 
@@ -28,6 +29,8 @@ def module_actor(module: Any, action_space: Space | None) -> Actor:
     arguments = len(examples) or _required_arguments(module)
     # An exported module's mode was fixed at its export, and a traced function has none.
     has_modes = isinstance(module, nn.Module) and not examples
+    mode_is_fixed = bool(examples) or isinstance(module, torch.jit.TracedModule)
+    checked = has_memory(module)  # which makes a second call differ
     weights = list(module.parameters()) if isinstance(module, nn.Module) else []
 
     def tensor(array: np.ndarray) -> Tensor:
@@ -37,6 +40,7 @@ def module_actor(module: Any, action_space: Space | None) -> Actor:
         return torch.tensor(array, dtype=like.dtype, device=like.device)
 
     def decide(observations: Observations) -> np.ndarray:
+        nonlocal checked
         inputs: list[Any]
         if isinstance(observations, dict):
             inputs = [{key: tensor(part) for key, part in observations.items()}]
@@ -51,6 +55,9 @@ def module_actor(module: Any, action_space: Space | None) -> Actor:
                 f"a torch module must return a tensor of trades, not {output!r:.80}. A recurrent "
                 "one keeps its own state for each path, and clears it in a method reset()."
             )
+        if mode_is_fixed and not checked:
+            _check_repeats(output, forward(*inputs))
+            checked = True
         actions = output.cpu().double().numpy()
         if isinstance(action_space, spaces.Discrete) and actions.shape[1:] == (action_space.n,):
             return action_space.start + actions.argmax(axis=1)
@@ -61,6 +68,14 @@ def module_actor(module: Any, action_space: Space | None) -> Actor:
 
 def has_nan_weights(module: object) -> bool:
     return isinstance(module, nn.Module) and any(w.isnan().any() for w in module.parameters())
+
+
+def _check_repeats(first: Tensor, second: Tensor) -> None:
+    if not torch.allclose(first, second, atol=1e-6, equal_nan=True):
+        raise ValueError(
+            "this module gives two answers to one input, as it does if it was traced or exported "
+            "with dropout on: call its eval() before that"
+        )
 
 
 def _required_arguments(module: Any) -> int:
@@ -85,14 +100,16 @@ def _at_any_batch_size(module: nn.Module, example: Any) -> Callable[..., Tensor]
     """An exported module accepts only its example's shape, so it is mapped over such batches."""
     shape = [size if isinstance(size, int) else size.node.hint for size in example]
 
+    mapped = torch.vmap(module, randomness="different")
+
     def forward(*inputs: Tensor) -> Tensor:
         paths = len(inputs[0])
         if len(shape) < inputs[0].ndim:  # the example was a single observation
-            return torch.vmap(module)(*inputs)
+            return mapped(*inputs)
         batches = -(-paths // shape[0])
         padded = torch.arange(batches * shape[0]).clamp(max=paths - 1)
         batched = [each[padded].reshape(batches, *shape) for each in inputs]
-        output = torch.vmap(module)(*batched)
+        output = mapped(*batched)
         return output.reshape(len(padded), -1)[:paths]
 
     return forward
