@@ -6,7 +6,8 @@ This Python is used if it has them all. Otherwise they go into .venv: no other e
 changed. On Linux, PyPI's torch brings gigabytes of CUDA that nothing here uses; to avoid it, set
 PIP_EXTRA_INDEX_URL to PyTorch's index of CPU builds, or use environment.yml.
 
-Whichever python3 make finds runs this file, so its top imports only what any Python 3 has.
+Whichever python3 make finds runs this file, so its top imports only the standard library of
+Python 3.8, which is enough to say that a newer one is needed.
 """
 
 import os

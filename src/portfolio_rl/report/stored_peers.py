@@ -39,6 +39,6 @@ class Peer:
             with np.load(user_path(path), allow_pickle=False) as arrays:
                 about = json.loads(arrays["about"].item())
                 layers = [arrays[f"arr_{k}"].astype(float) for k in range(len(arrays) - 1)]
-        except (KeyError, ValueError, EOFError, zipfile.BadZipFile) as error:
+        except (KeyError, ValueError, EOFError, MemoryError, zipfile.BadZipFile) as error:
             raise ValueError(f"{path} is not an agent that `make peers` saved: {error}") from error
         return cls(layers, about)
