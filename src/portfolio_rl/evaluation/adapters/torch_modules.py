@@ -24,46 +24,57 @@ def module_actor(module: Any, action_space: Space | None) -> Actor:
     if isinstance(module, torch.export.ExportedProgram):
         module = module.module()
     module = getattr(module, "_orig_mod", module)  # what torch.compile was given
-    examples = _export_examples(module)
-    forward = _at_any_batch_size(module, examples[0].shape) if examples else module
-    arguments = len(examples) or _required_arguments(module)
-    # An exported module's mode was fixed at its export, and a traced function has none.
-    has_modes = isinstance(module, nn.Module) and not examples
-    mode_is_fixed = bool(examples) or isinstance(module, torch.jit.TracedModule)
-    checked = has_memory(module)  # which makes a second call differ
-    weights = list(module.parameters()) if isinstance(module, nn.Module) else []
-
-    def tensor(array: np.ndarray) -> Tensor:
-        if array.dtype.kind != "f":
-            return torch.tensor(array)
-        like = next(iter(examples or weights), torch.empty(0))
-        return torch.tensor(array, dtype=like.dtype, device=like.device)
+    call = _ModuleCall(module)
 
     def decide(observations: Observations) -> np.ndarray:
-        nonlocal checked
-        inputs: list[Any]
-        if isinstance(observations, dict):
-            inputs = [{key: tensor(part) for key, part in observations.items()}]
-        elif arguments == 2:
-            inputs = list(tensor(observations).T)
-        else:
-            inputs = [tensor(observations)]
-        with torch.no_grad(), _evaluation_mode(list(module.modules()) if has_modes else []):
-            output = forward(*inputs)
-        if not isinstance(output, Tensor):
-            raise TypeError(
-                f"a torch module must return a tensor of trades, not {output!r:.80}. A recurrent "
-                "one keeps its own state for each path, and clears it in a method reset()."
-            )
-        if mode_is_fixed and not checked:
-            _check_repeats(output, forward(*inputs))
-            checked = True
-        actions = output.cpu().double().numpy()
+        actions = call(observations).cpu().double().numpy()
         if isinstance(action_space, spaces.Discrete) and actions.shape[1:] == (action_space.n,):
             return action_space.start + actions.argmax(axis=1)
         return actions
 
     return actor_of(module, decide)
+
+
+class _ModuleCall:
+    """Calls a module on a batch of observations, in the way that its form needs."""
+
+    def __init__(self, module: Any) -> None:
+        examples = _export_examples(module)
+        self._forward = module
+        self._parts: list[nn.Module] = []
+        weights: list[Tensor] = []
+        if examples:  # its mode was fixed at its export, and it refuses eval()
+            self._forward = _at_any_batch_size(module, examples[0].shape)
+        elif isinstance(module, nn.Module):
+            self._parts, weights = list(module.modules()), list(module.parameters())
+        self._arguments = len(examples) or _required_arguments(module)
+        self._like = next(iter(examples or weights), torch.empty(0))  # for its type and device
+        mode_is_fixed = bool(examples) or isinstance(module, torch.jit.TracedModule)
+        self._may_have_dropout_on = mode_is_fixed and not has_memory(module)
+
+    def __call__(self, observations: Observations) -> Tensor:
+        inputs = self._inputs(observations)
+        with torch.no_grad(), _evaluation_mode(self._parts):
+            output = self._forward(*inputs)
+        if not isinstance(output, Tensor):
+            raise TypeError(
+                f"a torch module must return a tensor of trades, not {output!r:.80}. A recurrent "
+                "one keeps its own state for each path, and clears it in a method reset()."
+            )
+        if self._may_have_dropout_on:
+            _check_repeats(output, self._forward(*inputs))
+            self._may_have_dropout_on = False
+        return output
+
+    def _inputs(self, observations: Observations) -> list[Any]:
+        if isinstance(observations, dict):
+            return [{key: self._tensor(part) for key, part in observations.items()}]
+        rows = self._tensor(observations)
+        return list(rows.T) if self._arguments == 2 else [rows]
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        dtype = self._like.dtype if array.dtype.kind == "f" else None  # an index stays whole
+        return torch.tensor(array, dtype=dtype, device=self._like.device)
 
 
 def has_nan_weights(module: object) -> bool:
