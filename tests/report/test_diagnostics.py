@@ -62,7 +62,7 @@ def test_a_zone_is_the_same_wherever_the_limits_lie_and_whichever_way_the_signal
 
 
 def test_trades_at_a_small_cap_are_not_taken_for_holding():
-    problem = replace(prl.LINEAR_COST, signal=prl.AR1(0.99), cost=prl.Linear(1), max_trade=0.05)
+    problem = replace(prl.LINEAR_COST, cost=prl.Linear(0.5), max_trade=0.02)
     zones = no_trade_zones(problem, [prl.solve(problem).policy, idle])
     assert list(zones["follows"]) == [1, 0]
     assert zones.loc[0, "width"] < 4
