@@ -15,7 +15,6 @@ from scipy import sparse
 
 import portfolio_rl as prl
 from portfolio_rl.references.closed_form import closed_form, linear_reward
-from portfolio_rl.references.grid.solver import stages
 from portfolio_rl.references.optimum import solve_afresh
 
 PROBLEMS = {  # each with the largest position that matters to ACCURACY
@@ -29,6 +28,7 @@ PROBLEMS = {  # each with the largest position that matters to ACCURACY
 }
 ACCURACY = 5e-4
 TOLERANCES = (2e-2, 1e-2, 5e-3, 2e-3, 1e-3, 4.5e-4)  # the last is the default
+FINEST = 7e-5  # the tolerance of the solution that stands for the truth
 DISCOUNT = 1 - 1e-8
 MOST_WORK = 4_000_000  # in the search with hindsight
 MOST_STATES = 9_000  # for the direct form, which needs far more memory
@@ -149,7 +149,7 @@ def compare(name, problem, largest):
     if problem == prl.QUADRATIC_COST:
         truth = linear_reward(problem, closed_form(problem))
     else:
-        truth = stages(problem, 2e-5)[-1].reward
+        truth = prl.solve(problem, tolerance=FINEST).reward
     errors = {t: abs(prl.solve(problem, tolerance=t).reward / truth - 1) for t in TOLERANCES}
     loosest, default = next(t for t in TOLERANCES if errors[t] <= ACCURACY), TOLERANCES[-1]
     coarse, fine = (Ladder(problem, largest, accuracy) for accuracy in (ACCURACY, errors[default]))

@@ -12,6 +12,7 @@ import portfolio_rl as prl
 from portfolio_rl import AR1, Linear, Penalty, Power, Problem, Quadratic, Short
 from portfolio_rl.problem.random_streams import Stream, draw_paths
 from portfolio_rl.problem.simulation import simulate
+from portfolio_rl.references.action_value import action_value
 
 BASE = Problem(AR1(0.9), Linear(1), Quadratic(0.3), max_position=2)
 LIMITED = {
@@ -115,3 +116,24 @@ def test_the_band_is_where_the_policy_does_not_trade(name):
     assert not policy(predictors, (lower + upper) / 2).any()
     assert (policy(predictors, lower - 1e-6) > 0).all()
     assert (policy(predictors, upper + 1e-6) < 0).all()
+
+
+def test_a_policy_that_seldom_trades_still_reaches_the_least_risk():
+    problem = Problem(AR1(-0.5), Linear(6.6), Penalty(lambda x: 0.23 * (x - 0.26) ** 2))
+    predictors = draw_paths(problem.signal, Stream.TEST, 10, 3000)
+    held = simulate(problem, prl.solve(problem).policy, predictors)
+    assert held[-1] == pytest.approx(0.26, abs=0.02)
+
+
+@pytest.mark.parametrize("discount", [0.9, 1])
+@pytest.mark.parametrize("name", ["above 0", "capped", "all at once"])
+def test_the_action_value_satisfies_bellmans_equation(name, discount):
+    problem, trades, shocks = LIMITED[name], np.linspace(-4, 4, 161), np.linspace(-4, 4, 41)
+    q, chances = action_value(problem, discount), norm.pdf(shocks) / norm.pdf(shocks).sum()
+    gaps = []
+    for p, x, a in [(0, 1, 0), (1.5, 0.5, 1), (-1, 1, -2), (0.5, 2, 0.2)]:
+        held = problem.next_position(x, a)
+        later = q(problem.signal.step(p, shocks)[:, None], held, trades).max(axis=1)
+        reward = problem.reward(problem.returns(p), x, held)
+        gaps.append(reward + discount * chances @ later - q(p, x, a))
+    assert np.ptp(gaps) < 0.005  # one constant, in every state

@@ -79,3 +79,32 @@ def test_the_band_of_eq_15_gives_up_a_quarter():
 def test_other_problems_are_refused(function, problem, needs):
     with pytest.raises(ValueError, match=needs):
         function(problem)
+
+
+@pytest.mark.parametrize("weight", [0, 0.01, -30])
+def test_solve_returns_the_closed_form_for_any_weight(weight):
+    problem = Problem(weight * AR1(0), Quadratic(1), Quadratic(1e-6))
+    optimum, rule = prl.solve(problem), closed_form(problem)
+    unweighted = replace(problem, signal=AR1(0))
+    assert optimum.reward == pytest.approx(
+        weight**2 * linear_reward(unweighted, closed_form(unweighted)), rel=1e-12
+    )
+    assert optimum.error <= 1e-11 * optimum.reward
+    predictor, position = np.meshgrid([-20.0, 0.3, 1.0], [-1e9, 0.1, 5.0])
+    assert rule(1, 0) == pytest.approx(weight * closed_form(unweighted)(1, 0))
+    assert optimum.policy(predictor, position) == pytest.approx(rule(predictor, position))
+
+
+def test_the_searches_follow_the_weight():
+    signal = -100 * AR1(0.9)
+    band = paper_reference(Problem(signal, Linear(400), Quadratic(30)))
+    assert (band.slope, band.half_width) == pytest.approx((-1.077, 0.993), abs=0.03)
+    rule = paper_reference(Problem(signal, Linear(400), max_position=2))
+    assert (rule.threshold, rule.limit) == pytest.approx((0.904, -2), abs=0.04)
+
+
+@pytest.mark.parametrize("problem", [prl.QUADRATIC_COST, prl.LINEAR_COST, prl.MAXPOS])
+@pytest.mark.parametrize("change", [{"min_position": 0}, {"max_trade": 1}, {"risk": prl.Short(1)}])
+def test_the_paper_has_no_reference_for_other_limits_or_fees(problem, change):
+    with pytest.raises(ValueError, match="use solve"):
+        paper_reference(replace(problem, **change))

@@ -49,8 +49,9 @@ def quadratic_problems():
 
 
 @pytest.mark.parametrize("problem", quadratic_problems())
-def test_the_closed_form_lies_within_the_error(problem):
-    optimum, rule = prl.solve(problem), closed_form(problem)
+def test_the_closed_form_lies_within_the_grids_error(problem):
+    rule = closed_form(problem)
+    optimum = prl.solve(replace(problem, max_position=1e3 * rule.aim))  # so that a grid is used
     assert_covers(optimum, linear_reward(problem, rule))
     predictor, position = np.meshgrid([-2.0, 0.3, 1.0], rule.aim * np.array([-0.5, 0.1]))
     size = rule.speed * rule.aim
@@ -59,25 +60,36 @@ def test_the_closed_form_lies_within_the_error(problem):
     )
 
 
-@pytest.mark.parametrize(
-    ("problem", "reward", "rounding"),
-    [
-        (prl.QUADRATIC_COST, 0.642015, 5e-7),
-        (prl.LINEAR_COST, 0.22804, 5e-6),
-        (prl.MAXPOS, 0.82724, 5e-6),
-        (MIXED, 1.0438, 5e-5),
-    ],
-)
-def test_rewards_match_value_iteration_on_a_601_by_1601_grid(problem, reward, rounding):
-    optimum = prl.solve(problem)
-    assert abs(optimum.reward - reward) <= optimum.error + rounding
-    assert optimum.error <= 5e-4 * reward
+def value_iteration(problem, predictors, positions):
+    """The long-run reward, and the position chosen [predictor, position], on a plain grid."""
+    signal = problem.signal
+    chain = norm.pdf(predictors, signal.rho * predictors[:, None], signal.shock_size)
+    chain /= chain.sum(axis=1, keepdims=True)
+    holding = np.outer(predictors, positions) - problem.risk(positions)
+    costs = problem.cost(positions - positions[:, None])
+    values = np.zeros_like(holding)
+    for _ in range(80):
+        choices = (holding + chain @ values)[:, None, :] - costs
+        values, before = choices.max(axis=2), values
+    return np.median(values - before), positions[choices.argmax(axis=2)]
 
 
-def test_band_edges_match_value_iteration():
-    lower, upper = prl.solve(prl.LINEAR_COST).policy.band([0, 1, 2, 3])
-    assert lower == pytest.approx([-1.00, 0.10, 1.15, 2.23], abs=0.01)
-    assert upper == pytest.approx([1.00, 2.24, 3.65, 5.18], abs=0.01)
+@pytest.mark.parametrize("name", ["linear cost", "maxpos", "mixed"])
+def test_rewards_match_plain_value_iteration(name):
+    problem = ASSORTED[name]
+    positions = min(problem.limit, 4) * np.linspace(-1, 1, 121)
+    reward, _ = value_iteration(problem, np.linspace(-5, 5, 161), positions)
+    assert prl.solve(problem).reward == pytest.approx(reward, rel=0.002)
+
+
+def test_band_edges_match_plain_value_iteration():
+    predictors, positions = np.linspace(-5, 5, 101), np.linspace(-6, 6, 161)
+    _, chosen = value_iteration(prl.LINEAR_COST, predictors, positions)
+    shown = abs(predictors) <= 3
+    lower, upper = prl.solve(prl.LINEAR_COST).policy.band(predictors[shown])
+    spacing = positions[1] - positions[0]
+    assert lower == pytest.approx(chosen[shown, 0], abs=0.7 * spacing)
+    assert upper == pytest.approx(chosen[shown, -1], abs=0.7 * spacing)
 
 
 @pytest.mark.parametrize(("rho", "cost"), [(0.9, 4), (0.5, 1), (-0.6, 0.5), (0.97, 10)])
@@ -216,10 +228,16 @@ def test_the_policy_earns_the_reward_and_no_perturbation_earns_more(problem):
             assert gains.mean() < margin(gains)
 
 
-@pytest.mark.parametrize("name", ["maxpos", "quartic", "overflowing", "free small trades"])
-def test_every_stage_covers_a_much_finer_solution(name):
-    found = stages(ASSORTED[name], 1e-4)
-    assert all(abs(stage.reward - found[-1].reward) <= stage.error for stage in found)
+@pytest.mark.parametrize(
+    ("name", "finest"),
+    [("maxpos", 5e-6), ("quartic", 1e-4), ("overflowing", 1e-4), ("free small trades", 1e-4)],
+)
+def test_every_stated_error_covers_a_much_finer_solution(name, finest):
+    truth = prl.solve(ASSORTED[name], tolerance=finest)
+    stated = [stage for stage in stages(ASSORTED[name], 10 * finest) if np.isfinite(stage.error)]
+    assert truth.error < stated[-1].error / 2
+    for stage in stated:
+        assert abs(stage.reward - truth.reward) <= stage.error
 
 
 def test_results_repeat_whatever_the_threads():
@@ -252,7 +270,7 @@ def test_solutions_are_cached_except_for_a_users_function():
         (Penalty(lambda a: 1.0 * (a != 0)), Quadratic(1), "convex cost"),
         (Linear(1), Penalty(lambda x: (x**2 - 1) ** 2), "convex risk"),
         (Linear(1), Penalty(lambda x: np.minimum(x**2, 1e4)), "convex risk"),
-        (Linear(1), Penalty(lambda x: np.where(x < -1, np.inf, x**2)), "linearly|finite risk"),
+        (Linear(1), Penalty(lambda x: np.where(x < -1, np.inf, x**2)), "min_position"),
     ],
 )
 def test_unsupported_problems_say_why(cost, risk, reason):

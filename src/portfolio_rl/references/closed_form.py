@@ -9,9 +9,7 @@ from portfolio_rl.arrays import Numbers
 from portfolio_rl.problem.definition import Problem
 from portfolio_rl.problem.limits import Limits
 from portfolio_rl.problem.penalties import Power, Short, Term
-from portfolio_rl.references.table_policy import TablePolicy
-
-_BEYOND_ANY_TRADE = 1e100
+from portfolio_rl.references.table_policy import UNLIMITED_TRADES, TablePolicy
 
 
 @dataclass(frozen=True)
@@ -29,12 +27,11 @@ class LinearRule:
 
         A marginal value of aim·p − π′ meets a marginal cost of a·(1 − ω)/ω at the rule's trade.
         """
-        predictors = np.array([-7.0, 7.0])
+        predictors = np.array([-7.0, 7.0])  # any two would do, as the table goes on in lines
         holdings = (abs(self.aim) or 1.0) * predictors
         values = self.aim * predictors[:, None] - holdings
-        trades = _BEYOND_ANY_TRADE * np.array([-1.0, 0.0, 0.0, 1.0])
-        costs = trades * (1 - self.speed) / self.speed
-        return TablePolicy(predictors, holdings, values, trades, costs, limits)
+        costs = UNLIMITED_TRADES * (1 - self.speed) / self.speed
+        return TablePolicy(predictors, holdings, values, UNLIMITED_TRADES, costs, limits)
 
 
 def coefficient(term: Term, exponent: float) -> float | None:

@@ -65,4 +65,4 @@ _solve_once = lru_cache(maxsize=64)(solve_afresh)
 def _by_formula(problem: Problem) -> Optimum:
     rule = closed_form(problem)
     reward = linear_reward(problem, rule)
-    return Optimum(rule.as_table(problem.limits), reward, _ROUNDING * reward)
+    return Optimum(rule.as_table(problem.limits), reward, _ROUNDING * abs(reward))

@@ -5,6 +5,7 @@ solver's tolerances mean the same whatever the user's units.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -28,12 +29,12 @@ class ScaledProblem:
     trade_range: tuple[float, float]  # the trades that `max_trade` allows, at a finite cost
     anchor: float  # the position of least risk, from which values and distances are counted
 
-    @property
+    @cached_property
     def idle_cost(self) -> float:
         """What is charged for a step without a trade, which a user's function may not make 0."""
         return float(self.cost(np.zeros(1))[0])
 
-    @property
+    @cached_property
     def idle_reward(self) -> float:
         """The reward per step of staying at the anchor for ever."""
         return 0.0 - self.idle_cost - float(self.risk(np.array([self.anchor]))[0])
@@ -46,6 +47,7 @@ class ScaledProblem:
         return trades.clip(*self.trade_range), slopes
 
 
+@np.errstate(all="ignore")  # penalties are probed at sizes that overflow
 def scaled(problem: Problem) -> ScaledProblem:
     """Raise unless both penalties are convex and something keeps positions finite."""
     largest = problem.limits.largest_trade
@@ -83,6 +85,7 @@ def _check_bounded(problem: Problem) -> None:
 
 
 def _trade_range(problem: Problem) -> tuple[float, float]:
+    """The largest sale and purchase. A cost that turns infinite acts as a `max_trade`."""
     largest, cap = problem.limits.largest_trade, problem.limits.max_trade
     sale = convex.finite_reach(problem.cost, 0.0, -largest)
     purchase = convex.finite_reach(problem.cost, 0.0, largest)

@@ -10,6 +10,7 @@ from portfolio_rl.arrays import Floats, Numbers
 from portfolio_rl.problem.limits import Limits
 from portfolio_rl.references.best_trade import Tables, roll_out, trade_in_states
 
+UNLIMITED_TRADES = 1e100 * np.array([-1.0, 0.0, 0.0, 1.0])  # nodes for a cost with no other kink
 _BISECTIONS = 100  # enough to narrow a range 10¹⁴ times the answer down to its last digit
 
 

@@ -24,7 +24,7 @@ from portfolio_rl.references.scaled_problem import ScaledProblem
 
 
 class Response(NamedTuple):
-    """What is best, given some marginal values. Both are [point, position]."""
+    """What is best, given some marginal values. Both are [predictor, position]."""
 
     trades: Floats
     value_slopes: Floats  # ∂V/∂π
@@ -48,13 +48,25 @@ class Bellman:
         return halfway(self.holdings)
 
     @cached_property
+    def span(self) -> float:
+        return float(self.holdings[-1] - self.holdings[0])
+
+    @cached_property
+    def anchor_index(self) -> int:
+        return int(np.searchsorted(self.holdings, self.problem.anchor))
+
+    @cached_property
     def no_trade_values(self) -> Floats:
         """The two marginal values between which no trade pays: the cost's slopes at 0."""
         trades, costs = self.cost_table
         return costs[trades == 0]
 
     def respond(self, values: Floats, positions: Floats) -> Response:
-        rows = self.quadrature.to_points @ values
+        """The response at every point of the predictor's grid."""
+        return self.respond_to_rows(self.quadrature.to_points @ values, positions)
+
+    def respond_to_rows(self, rows: Floats, positions: Floats) -> Response:
+        """The response to each of the given rows of marginal values."""
         response = Response(*np.empty((2, len(rows), len(positions))))
         respond_on_grid(self.holdings, rows, *self.cost_table, positions, *response)
         return response
@@ -72,8 +84,7 @@ class Bellman:
 
     def _risk_slopes(self, positions: Floats) -> Floats:
         problem, limits = self.problem, self.problem.limits
-        span = float(np.ptp(self.holdings))
-        exact = slopes(problem.risk, positions, span, limits.low, limits.high)
+        exact = slopes(problem.risk, positions, self.span, limits.low, limits.high)
         # The largest predictor earns at most reach/(1 − |ρ|) before it fades. A slope well above
         # that bars the way just as a steeper one does, and blurs the place of a kink less.
         steepest = 8 * self.quadrature.points[-1] / (1 - abs(problem.signal.rho))
@@ -90,6 +101,9 @@ class Bellman:
         rows = self.quadrature.to_points @ values
         added = self.value_from_anchor(rows, problem.anchor + trades)
         return added - (problem.cost(trades) - problem.idle_cost)
+
+    def mean_gain(self, values: Floats) -> float:
+        return float(self.quadrature.weights @ self.gains(values))
 
     def value_from_anchor(self, rows: Floats, ends: Floats) -> Floats:
         """Each row of marginal values [row, holding], integrated from the anchor to its own end."""

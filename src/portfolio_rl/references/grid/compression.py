@@ -17,12 +17,12 @@ def compact_policy(stage: Stage, tolerance: float) -> TablePolicy:
     predictors, values = _thin_rows(stage.bellman.quadrature.knots, stage.values, tolerance)
     slack = _slack(predictors, tolerance)
 
-    anchor = np.searchsorted(holdings, problem.anchor)
+    anchor = stage.bellman.anchor_index
     below = _corners(holdings[anchor::-1], values[:, anchor::-1], slack)
     above = _corners(holdings[anchor:], values[:, anchor:], slack)
     kept = np.union1d(anchor - below, anchor + above)
 
-    span = float(np.ptp(holdings))
+    span = stage.bellman.span
     with np.errstate(all="ignore"):
         trades, costs = problem.cost_table(span, _COST_REACH * span, tolerance / 4)
     values = values[:, kept].astype(np.float32)

@@ -1,6 +1,10 @@
-"""Solve Bellman's equation on finer and finer grids, until the reward is known well enough."""
+"""Solve Bellman's equation on finer and finer grids, until the reward is known well enough.
 
-from collections.abc import Iterator
+Each stage halves the predictor's spacing, then splits the cells of holdings in which the equation
+is least well met. Errors are compared with the `scale`: the reward, or its part that comes from
+trading if that is smaller.
+"""
+
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,17 +13,22 @@ from threadpoolctl import ThreadpoolController
 
 from portfolio_rl.arrays import Floats
 from portfolio_rl.problem.definition import Problem
-from portfolio_rl.references.convex import slopes
+from portfolio_rl.references.grid import errors
 from portfolio_rl.references.grid.bellman import Bellman, halfway
-from portfolio_rl.references.grid.errors import interpolation_errors, tail_probabilities
+from portfolio_rl.references.grid.first_grid import first_grid
 from portfolio_rl.references.grid.iteration import converge
 from portfolio_rl.references.grid.quadrature import Quadrature, cubic
-from portfolio_rl.references.grid.ranges import Ranges, room
+from portfolio_rl.references.grid.ranges import Ranges
 from portfolio_rl.references.scaled_problem import ScaledProblem, scaled
 
-COARSEST = 64  # intervals of the first predictor grid
-LARGEST = 1_500_000  # states, beyond which a grid is not refined
-NEGLIGIBLE = 1e-6  # a reward below this share of what free trading would earn
+MOST_STATES = 3_000_000  # predictors times holdings, in one grid
+MOST_PREDICTORS = 2**15 + 1  # beyond this, the matrix of expectations needs gigabytes
+MOST_UPDATES = 500_000_000  # of states, in all iterations together: some seconds of work
+
+_FIRST_ACCURACY = 0.02  # asked of the holdings; each stage asks for a quarter of the last
+_LEAST_TIGHTNESS, _MOST_TIGHTNESS = 0.1, 10.0  # a few measurements prove no more than this
+_ITERATION_SHARE = 1 / 8  # of the error allowed to the holdings, so that it does not blur theirs
+_MOST_SPLITTINGS = 40  # in one stage
 _THREADS = ThreadpoolController()  # finding the libraries takes as long as a small solution
 
 
@@ -33,106 +42,162 @@ class Stage(NamedTuple):
 
 
 def stages(problem: Problem, tolerance: float, discount: float = 1.0) -> list[Stage]:
-    """Solutions on finer and finer grids. Their rewards are meaningful without a discount."""
-    with np.errstate(all="ignore"):
-        return refine(scaled(problem), tolerance, discount)
+    """Solutions on finer and finer grids, of which the last is within `tolerance`.
+
+    Their rewards are meaningful without a discount.
+    """
+    return refine(scaled(problem), tolerance, discount)
 
 
-def refine(model: ScaledProblem, tolerance: float, discount: float = 1.0) -> list[Stage]:
+def refine(problem: ScaledProblem, tolerance: float, discount: float = 1.0) -> list[Stage]:
+    """`stages`, for a problem that is already scaled."""
+    # One thread makes results repeat. Penalties are probed at sizes that overflow.
     with _THREADS.limit(limits=1, user_api="blas"), np.errstate(all="ignore"):
-        ranges = Ranges(model)
-        return list(_refine(*_first_grid(model, ranges, tolerance, discount), ranges, tolerance))
+        solution = _Solution(problem, tolerance, discount)
+        found: list[Stage] = []
+        while True:
+            solution.refine_holdings(accuracy=_FIRST_ACCURACY / 4 ** len(found))
+            found.append(solution.stage())
+            if solution.error <= tolerance * solution.scale:
+                return found
+            solution.halve_spacing()
 
 
-def _first_grid(
-    problem: ScaledProblem, ranges: Ranges, tolerance: float, discount: float
-) -> tuple[Bellman, Floats]:
-    reach, anchor, limits = ranges.predictor_reach(), problem.anchor, problem.limits
-    quadrature = Quadrature(problem.signal, reach, COARSEST)
-    widest = ranges.extents(reach)
-    widest = np.minimum(np.maximum(widest, widest.max() / 100 or 1.0), room(problem))
-    first = ranges.extents(reach, (1 - abs(problem.signal.rho)) / 4).max()
-    ends = np.minimum(first or np.inf, widest)
-    shape = np.append(8.0 ** np.arange(-3, 0) / 2, np.linspace(0, 1, 7)[1:])
-    holdings = np.zeros(1)
-    values: Floats = problem.signal.weight * quadrature.knots[:, None]
-    free = float(quadrature.weights @ ranges.free_gains(quadrature.points))
-    while True:
-        previous = holdings
-        holdings = anchor + np.concatenate([-ends[0] * shape, [0.0], ends[1] * shape])
-        holdings = np.concatenate([holdings, [limits.start], _kinks(problem, ends.sum())])
-        holdings = np.unique(holdings.clip(limits.low, limits.high))
-        span = float(np.ptp(holdings))
-        table = problem.cost_table(span, span, tolerance / 100)
-        bellman = Bellman(problem, quadrature, holdings, table, discount)
-        values = np.array([np.interp(holdings, previous, row) for row in values])
-        for _ in range(2):  # the goal depends on the gain, which the first pass finds
-            gain = float(quadrature.weights @ bellman.gains(values))
-            floor = NEGLIGIBLE * (free + min(span, 1.0) + abs(problem.idle_reward))
-            values, _ = converge(bellman, values, 0.01 * max(gain, floor))
-        buys, sells = bellman.chances_of_trading(values)
-        cramped = (np.array([sells[0], buys[-1]]) > 1e-8) & (ends < widest)
-        if not cramped.any():
-            return bellman, values
-        ends = np.where(cramped, np.minimum(3 * ends, widest), ends)
+class _Solution:
+    """The marginal values on the current grid, and what is known of their error."""
 
+    def __init__(self, problem: ScaledProblem, tolerance: float, discount: float) -> None:
+        self.problem, self.tolerance = problem, tolerance
+        self.ranges = Ranges(problem)
+        self.bellman, self.values = first_grid(problem, self.ranges, tolerance, discount)
 
-def _kinks(problem: ScaledProblem, span: float) -> Floats:
-    """Nodes a hair to either side of the anchor, if the risk's slope jumps there."""
-    low, high, _ = problem.limits
-    hair = 2e-7 * max(span, abs(problem.anchor))
-    nodes = problem.anchor + hair * np.array([-1.0, 1.0])
-    jump = np.ptp(slopes(problem.risk, nodes, span, low, high))
-    return nodes if jump > 1e-3 else np.empty(0)
+        grid, reach = self.bellman.quadrature, self.ranges.predictor_reach
+        free_gains = self.ranges.free_gains(grid.points, within=self.bellman.span).clip(0)
+        self.negligible_gain = self.ranges.negligible_gain(self.bellman.span)
+        # Costs can only lower a free trader's gain. The factor allows for measuring that roughly.
+        self.most_gain = 2 * float(grid.weights @ free_gains)
+        # What a free trader would earn from the predictors beyond the grid.
+        self.off_grid = (free_gains[0] + free_gains[-1]) * np.exp(-0.5 * reach**2) / reach
 
+        self.gain = min(self.bellman.mean_gain(self.values), self.most_gain)
+        self.iteration_error = np.inf
+        self.iteration_weights = self.ranges.nearness(self.bellman.midpoints)  # for each cell
+        self.cell_bounds = np.full(len(self.bellman.midpoints), np.inf)
+        self.tightnesses: list[float] = []  # how much of the cells' bound proved to be real
+        self.spacing_changes: list[float] = []  # in the gain, at each halving
+        self.coarser_gain: float | None = None
+        self.updates = 0
+        self.least_relative_error = np.inf
 
-def _refine(bellman: Bellman, values: Floats, ranges: Ranges, tolerance: float) -> Iterator[Stage]:
-    problem, grid = bellman.problem, bellman.quadrature
-    reach = grid.points[-1]
-    free = ranges.free_gains(grid.points)
-    floor = NEGLIGIBLE * (
-        grid.weights @ free + min(float(np.ptp(bellman.holdings)), 1.0) + abs(problem.idle_reward)
-    )
-    ceiling = 2 * float(grid.weights @ free)
-    tail = (free[0] + free[-1]) * np.exp(-0.5 * reach**2) / reach
-    idle = problem.idle_reward
+    @property
+    def scale(self) -> float:
+        reward = self.gain + self.problem.idle_reward
+        return max(min(abs(reward), self.gain), self.negligible_gain)
 
-    def measure(values: Floats) -> tuple[float, float]:
-        gain = min(float(bellman.quadrature.weights @ bellman.gains(values)), ceiling)
-        return gain + idle, max(min(abs(gain + idle), gain), float(floor))
+    @property
+    def tightness(self) -> float:
+        """The share of the cells' bound that counts as error.
 
-    rewards: list[float] = []
-    care, size = np.ones(len(bellman.midpoints)), measure(values)[1]
-    while True:
-        accuracy = max(tolerance / 2, 0.02 / 4 ** len(rewards))
-        for _ in range(60):
-            goal = accuracy * size / 8
-            values, iteration = converge(bellman, values, goal, care)
-            reward, size = measure(values)
-            tails = tail_probabilities(bellman, values)
-            if iteration <= goal:
-                care = np.clip(10 * tails, 1e-3, 1)
-            cells = interpolation_errors(bellman, values, tails)
-            states = len(grid.points) * len(bellman.holdings)
-            if cells.sum() <= accuracy * size + 2 * iteration or states > LARGEST:
+        The bound lets no residuals cancel, and is often a hundred times too large. Splitting cells
+        shows by how much: the reward moves by only a share of what the bound falls by. To be safe,
+        this is three times the larger of the last two such shares, up to 1. It goes above 1 only if
+        the reward moved by about the whole bound, as when its tail probabilities are too small.
+        """
+        share = max(self.tightnesses[-2:], default=0.0)
+        cautious = np.clip(3 * share, _LEAST_TIGHTNESS, 1) if len(self.tightnesses) >= 2 else 1
+        return float(np.clip(1.5 * share, cautious, _MOST_TIGHTNESS))
+
+    @property
+    def error(self) -> float:
+        holdings = self.tightness * self.cell_bounds.sum()
+        predictors = errors.spacing_error(self.spacing_changes)
+        cost_table = self.tolerance * self.scale / 20  # its slopes are within tolerance/100
+        # Interpolating across a kink in the risk can show a gain that is impossible.
+        impossible = self.gain if self.gain == self.most_gain else 0.0
+        parts = self.iteration_error, holdings, predictors, self.off_grid, cost_table, impossible
+        return float(sum(parts))
+
+    def stage(self) -> Stage:
+        money, reward = self.problem.money, self.gain + self.problem.idle_reward
+        self.least_relative_error = min(self.least_relative_error, self.error / self.scale)
+        return Stage(self.bellman, self.values, money * reward, money * self.error)
+
+    def refine_holdings(self, accuracy: float) -> None:
+        """Split cells until their bound is within `accuracy` of the scale, or small enough."""
+        accuracy /= max(self.tightness, 1)
+        enough = self.tolerance / 2 / self.tightness  # the holdings get half of the tolerance
+        if accuracy < 1.5 * enough:  # splitting is cheaper now than on the next, finer grid
+            accuracy = enough
+        iteration_accuracy = _ITERATION_SHARE * accuracy * self.tightness
+        self._solve(iteration_accuracy)
+        if self.coarser_gain is not None:
+            self.spacing_changes.append(self.gain - self.coarser_gain)
+        gain_before, bound_before = self.gain, self.cell_bounds.sum()
+
+        for _ in range(_MOST_SPLITTINGS):
+            allowed = accuracy * self.scale
+            from_iteration = 2 * self.iteration_error / max(self.tightness, 1)  # no split helps
+            if self.cell_bounds.sum() <= allowed + from_iteration:
                 break
-            split = np.flatnonzero(cells > max(accuracy * size / len(cells), cells.max() / 30))
-            holdings = np.insert(bellman.holdings, split + 1, bellman.midpoints[split])
-            values = np.insert(values, split + 1, halfway(values)[:, split], axis=1)
-            care = np.insert(care, split + 1, care[split])
-            bellman = replace(bellman, holdings=holdings)
+            self._split_cells(allowed)
+            self._solve(iteration_accuracy)
 
-        rewards.append(reward)
-        changes = np.abs(np.diff(rewards[-4:]))[::-1]
-        spacing = (changes / 4 ** np.arange(len(changes))).max() if len(changes) > 1 else np.inf
-        error = float(spacing + cells.sum() + iteration + tail + tolerance * size / 20)
-        if reward >= ceiling + idle:
-            error += ceiling
-        yield Stage(bellman, values, problem.money * reward, problem.money * error)
-        if error <= tolerance * size:
-            return
-        if states > LARGEST and len(rewards) > 2:
-            raise ValueError(f"solve cannot reach a tolerance of {tolerance:g} on this problem")
-        finer = Quadrature(problem.signal, reach, 2 * (len(grid.points) - 1))
-        values = cubic(grid.knots, finer.knots) @ values
-        bellman, grid = replace(bellman, quadrature=finer), finer
+        fall = bound_before - self.cell_bounds.sum()
+        if fall > bound_before / 3:  # a smaller fall would measure mostly noise
+            self.tightnesses.append(abs(self.gain - gain_before) / fall)
+
+    def _solve(self, accuracy: float) -> None:
+        """Iterate on the current grid, then measure the gain and the cells' errors."""
+        bellman, goal = self.bellman, accuracy * self.scale
+        self._check_size(len(bellman.quadrature.points))
+        self.values, self.iteration_error, backups = converge(
+            bellman, self.values, goal, self.iteration_weights
+        )
+        self.updates += backups * len(bellman.quadrature.points) * len(bellman.holdings)
+        self.gain = min(bellman.mean_gain(self.values), self.most_gain)
+
+        nearness = self.ranges.nearness(bellman.midpoints)
+        tails = errors.tail_probabilities(bellman, self.values).cells
+        tails = np.minimum(tails + nearness * errors.far_edge_weights(bellman, self.values), 1)
+        self.cell_bounds = errors.interpolation_errors(bellman, self.values, tails)
+        if self.iteration_error <= goal:  # only a policy that has settled shows where positions go
+            # Cells that are never visited keep a little weight, so that the policy is sound there.
+            self.iteration_weights = np.clip(3 * tails, 3e-4 * nearness, 1)
+        if accuracy * self.scale < goal / 2:  # the goal was set by a gain that was far too large
+            self._solve(accuracy)
+
+    def _split_cells(self, allowed: float) -> None:
+        bellman, split = self.bellman, errors.cells_to_split(self.cell_bounds, allowed)
+        holdings = np.insert(bellman.holdings, split + 1, bellman.midpoints[split])
+        self.bellman = replace(bellman, holdings=holdings)
+        self.values = np.insert(self.values, split + 1, halfway(self.values)[:, split], axis=1)
+        weights = self.iteration_weights
+        self.iteration_weights = np.insert(weights, split + 1, weights[split])
+
+    def halve_spacing(self) -> None:
+        coarse = self.bellman.quadrature
+        intervals = 2 * (len(coarse.points) - 1)
+        if len(self.spacing_changes) >= 2 and self.iteration_error > self.scale:
+            raise self._refusal()  # three stages have not settled, and finer ones are only harder
+        # Refuse now, rather than after the next stage, if even that would leave far to go.
+        settled = len(self.spacing_changes) > 3  # the first, rough stages no longer count
+        far_to_go = settled and self.error > 8 * self.tolerance * self.scale
+        self._check_size((2 if far_to_go else 1) * intervals + 1)
+        fine = Quadrature(self.problem.signal, self.ranges.predictor_reach, intervals)
+        self.values = cubic(coarse.knots, fine.knots) @ self.values
+        self.bellman = replace(self.bellman, quadrature=fine)
+        self.coarser_gain = self.gain
+
+    def _check_size(self, predictors: int) -> None:
+        states = predictors * len(self.bellman.holdings)
+        if predictors > MOST_PREDICTORS or states > MOST_STATES or self.updates > MOST_UPDATES:
+            raise self._refusal()
+
+    def _refusal(self) -> ValueError:
+        remedy = "Trades are too small beside the range of positions: narrow it with max_position"
+        if self.least_relative_error < 0.05:
+            remedy = f"Ask for tolerance={2 * self.least_relative_error:.2g} or more"
+        return ValueError(
+            f"solve cannot reach a tolerance of {self.tolerance:g} on this problem, within its "
+            f"limits on the grid's size and on work. {remedy}"
+        )
