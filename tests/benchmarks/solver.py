@@ -15,7 +15,8 @@ from scipy import sparse
 
 import portfolio_rl as prl
 from portfolio_rl.references.closed_form import closed_form, linear_reward
-from portfolio_rl.references.optimum import solve_afresh
+from portfolio_rl.references.grid.compression import compact_policy
+from portfolio_rl.references.grid.solver import stages
 
 PROBLEMS = {  # each with the largest position that matters to ACCURACY
     "quadratic_cost": (prl.QUADRATIC_COST, 4.5),
@@ -114,6 +115,12 @@ class Ladder:
                 return sorted(tried.values(), key=lambda step: step == (i, j)), True
 
 
+def solve_on_grid(problem, tolerance):
+    """What `solve` does when it has neither a cached answer nor a closed form."""
+    last = stages(problem, tolerance)[-1]
+    return prl.Optimum(compact_policy(last, tolerance), last.reward, last.error)
+
+
 def timed(function):
     """The least CPU time of three calls, or of fewer if they are slow."""
     times = []
@@ -128,7 +135,7 @@ def race(truth, tolerance, ladder, steps, reached):
     """`solve` at one tolerance, beside DiscreteDP on all of `steps`, whose last is its answer."""
 
     def solve():
-        return solve_afresh(ladder.problem, tolerance)
+        return solve_on_grid(ladder.problem, tolerance)
 
     ours, split = timed(solve), timed(lambda: [ladder.run(step) for step in steps])
     small = np.prod(ladder.shape(steps[-1])) <= MOST_STATES
@@ -150,7 +157,7 @@ def compare(name, problem, largest):
         truth = linear_reward(problem, closed_form(problem))
     else:
         truth = prl.solve(problem, tolerance=FINEST).reward
-    errors = {t: abs(prl.solve(problem, tolerance=t).reward / truth - 1) for t in TOLERANCES}
+    errors = {t: abs(solve_on_grid(problem, t).reward / truth - 1) for t in TOLERANCES}
     loosest, default = next(t for t in TOLERANCES if errors[t] <= ACCURACY), TOLERANCES[-1]
     coarse, fine = (Ladder(problem, largest, accuracy) for accuracy in (ACCURACY, errors[default]))
     footings = {

@@ -36,13 +36,15 @@ def first_grid(
         previous, holdings = holdings, _holdings(problem, ends, min(guess, ranges.usual_distance))
         values = np.array([np.interp(holdings, previous, row) for row in values])
         span = float(np.ptp(holdings))
+        # The cost's slopes are cheap to tabulate, so they take little of the tolerance.
         cost_table = problem.cost_table(span, span, tolerance / 100)
         bellman = Bellman(problem, quadrature, holdings, cost_table, discount)
 
         values, gain = _solve_roughly(bellman, values, ranges)
 
         stopped = tail_probabilities(bellman, values).ends
-        # A stopped trade loses about its size, so even a rare one matters if that is huge.
+        # A stopped trade loses about its size, so a rare but huge one can still use up a
+        # thousandth of the tolerance.
         matters = (stopped > _SELDOM) | (stopped * ends > tolerance * gain / 1000)
         too_narrow = matters & (ends < widest)
         if not too_narrow.any():

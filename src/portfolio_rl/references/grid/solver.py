@@ -23,7 +23,7 @@ from portfolio_rl.references.scaled_problem import ScaledProblem, scaled
 
 MOST_STATES = 3_000_000  # predictors times holdings, in one grid
 MOST_PREDICTORS = 2**15 + 1  # beyond this, the matrix of expectations needs gigabytes
-MOST_UPDATES = 500_000_000  # of states, in all iterations together: some seconds of work
+MOST_UPDATES = 500_000_000  # of states, in all iterations together
 
 _FIRST_ACCURACY = 0.02  # asked of the holdings; each stage asks for a quarter of the last
 _LEAST_TIGHTNESS, _MOST_TIGHTNESS = 0.1, 10.0  # a few measurements prove no more than this
