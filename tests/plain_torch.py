@@ -3,7 +3,7 @@
 import torch
 from torch import nn
 
-from portfolio_rl.learners.networks.network import pack, unpack
+from portfolio_rl.learners.networks.kernels import pack, unpack
 
 
 class Plain(nn.Module):

@@ -16,6 +16,7 @@ from .problem.definition import QUADRATIC_COST as QUADRATIC_COST
 from .problem.definition import Problem as Problem
 from .problem.desk import Desk as Desk
 from .problem.penalties import Linear as Linear
+from .problem.penalties import Outside as Outside
 from .problem.penalties import Penalty as Penalty
 from .problem.penalties import Power as Power
 from .problem.penalties import Quadratic as Quadratic

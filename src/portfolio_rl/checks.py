@@ -17,6 +17,7 @@ class Rule(NamedTuple):
 
 
 FINITE = Rule("a finite number", math.isfinite)
+FLOOR = Rule("a finite number, or -inf for none", lambda x: x < math.inf)
 POSITIVE = Rule("a finite number above 0", lambda x: 0 < x < math.inf)
 NON_NEGATIVE = Rule("a finite number, 0 or more", lambda x: 0 <= x < math.inf)
 FRACTION = Rule("a number from 0 to 1", lambda x: 0 <= x <= 1)

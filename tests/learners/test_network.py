@@ -1,5 +1,7 @@
 """The compiled network and rollouts against plain torch and NumPy."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -11,7 +13,8 @@ from portfolio_rl.learners.market import History, Market
 from portfolio_rl.learners.networks.network import Network
 from portfolio_rl.learners.networks.neural_policy import NeuralPolicy
 from portfolio_rl.learners.parts.exploration import ActionNoise, ParameterNoise
-from portfolio_rl.learners.parts.rollout import Episode, truncated_normal
+from portfolio_rl.learners.parts.rollout import Episode
+from portfolio_rl.learners.parts.truncated_normal import truncated_normal
 from portfolio_rl.problem.limits import Limits
 
 
@@ -41,16 +44,17 @@ def test_a_wrong_shape_never_reaches_the_kernel():
         Network(generators(2), 2, 16, 64)(torch.zeros(2, 32), torch.zeros(2, 32))
 
 
-def policy_and_actor(width=16, zone=0.2):
+def policy_and_actor(width=16):
     actor = shake(Network(generators(1), 2, width, 32))
-    return NeuralPolicy.from_weights(actor.array[0], width, 3.0, 0.5, 4.0, zone), actor
+    policy = NeuralPolicy.from_weights(actor.array[0], width, 3.0, 3.0, Limits(-4, 4))
+    return replace(policy, zone=0.6), actor
 
 
 def test_a_policy_is_its_network_in_the_problems_units():
     policy, actor = policy_and_actor()
     predictor, position = np.random.default_rng(0).normal(size=(2, 5, 7)) * 2
     wish = Plain(actor, 0)(torch.tensor(predictor).float(), torch.tensor(position / 3).float())
-    trade = 0.5 * torch.nn.functional.softshrink(wish, 0.2).detach().numpy()
+    trade = 3 * torch.nn.functional.softshrink(wish, 0.2).detach().numpy()
     expected = np.clip(position + trade, -4, 4) - position
     assert policy(predictor, position) == pytest.approx(expected, abs=1e-5)
     assert policy(predictor[0, 0], position[0, 0]) == pytest.approx(expected[0, 0], abs=1e-5)
@@ -67,9 +71,8 @@ def test_compiled_paths_match_calling_the_policy():
 
 def play(noise, width=16):
     _, actor = policy_and_actor(width)
-    one = np.ones(1)
-    episode = Episode(Market(prl.MAXPOS, [0]), noise, one, 2 * one, 0 * one)
-    return actor, episode.play(actor.array, width, 10_000)
+    episode = Episode(Market(prl.MAXPOS, [0]), noise, np.ones(1), [prl.MAXPOS.limits], width)
+    return actor, episode.play(actor.array, 10_000)
 
 
 @pytest.mark.parametrize("width", [4, 16, 40])
@@ -105,7 +108,7 @@ def test_parameter_noise_settles_at_its_size():
     actors = ParameterNoise(size=0.05, decay=0, reversion=1).actors(generators(1), actor, 50)
     state = np.random.default_rng(5).normal(size=(2, 500))
     trades = [
-        NeuralPolicy.from_weights(weights[0], 16, 1, 1, np.inf)(*state)
+        NeuralPolicy.from_weights(weights[0], 16, 1, 1, Limits())(*state)
         for weights in [actor.array, *[next(actors) for _ in range(600)][400:]]
     ]
     shifts = np.sqrt(((np.array(trades[1:]) - trades[0]) ** 2).mean(axis=1))

@@ -1,5 +1,7 @@
 """The reward and the transition, against values worked by hand."""
 
+import math
+
 import numpy as np
 import pytest
 import torch
@@ -75,6 +77,15 @@ def test_streams_do_not_share_paths():
         (lambda: prl.Problem(prl.AR1(0.9), cost=4), "cost"),
         (lambda: prl.Problem(prl.AR1(0.9), max_position=0), "max_position"),
         (lambda: prl.Problem(prl.AR1(0.9), noise=-1), "noise"),
+        (lambda: limited(min_position=2, max_position=1), "min_position must be below"),
+        (lambda: limited(min_position=np.nan), "min_position"),
+        (lambda: limited(max_position=-1), "unless min_position"),
+        (lambda: limited(max_trade=0), "max_trade"),
+        (lambda: np.nan * prl.AR1(0.9), "weight"),
+        (lambda: prl.Short(-1), "coefficient"),
+        (lambda: prl.Outside(1, 1, 2, 1), "high must be a number no less than its low"),
+        (lambda: prl.Penalty(lambda x: x if x > 0 else -x, "fee")(np.ones(3)), r"fee.*np\.where"),
+        (lambda: prl.Penalty(math.sqrt)(np.ones(3)), r"Penalty\(sqrt\) failed on an array"),
         (lambda: prl.Penalty(np.sum)(np.ones(3)), "one value per element"),
         (lambda: prl.Penalty(lambda x: x * np.nan)(np.ones(3)), "NaN"),
         (lambda: prl.DDPG(batch=100), "batch.*multiple of 32"),
@@ -87,3 +98,48 @@ def test_streams_do_not_share_paths():
 def test_bad_input_is_named(make, message):
     with pytest.raises((TypeError, ValueError), match=message):
         make()
+
+
+def limited(**limits):
+    return prl.Problem(prl.AR1(0.9), prl.Linear(2), prl.Short(0.5), **limits)
+
+
+@pytest.mark.parametrize(
+    ("problem", "position", "trade", "after", "reward"),
+    [
+        (limited(), 1.0, -3.0, -2.0, -2 - 6 - 1),
+        (limited(min_position=0), 1.0, -3.0, 0.0, -2),
+        (limited(min_position=0), 1.0, 99.0, 100.0, 100 - 198),
+        (limited(min_position=-3, max_position=-1), -2.0, 5.0, -1.0, -1 - 2 - 0.5),
+        (limited(min_position=-np.inf, max_position=0), 0.0, -9.0, -9.0, -9 - 18 - 4.5),
+        (limited(max_trade=0.5), 1.0, np.inf, 1.5, 1.5 - 1),
+        (limited(max_trade=0.5, max_position=1), 3.0, 9.0, 2.5, 2.5 - 1),  # back as fast as allowed
+    ],
+)
+def test_a_limit_cuts_the_trade_and_only_the_rest_is_charged(
+    problem, position, trade, after, reward
+):
+    assert problem.next_position(position, trade) == after
+    assert problem.reward(1.0, position, after) == pytest.approx(reward)
+
+
+def test_rounding_never_carries_a_trade_past_its_cap():
+    positions, trades = np.random.default_rng(0).normal(0, 50, (2, 100_000))
+    taken = limited(max_trade=0.1).next_position(positions, trades) - positions
+    assert abs(taken).max() <= 0.1
+    assert taken == pytest.approx(trades.clip(-0.1, 0.1), abs=1e-12)
+
+
+def test_a_weight_scales_the_expected_return_and_not_the_predictor():
+    signal = np.float64(-0.5) * prl.AR1(0.9) * 4
+    assert signal == prl.AR1(0.9, weight=-2)
+    assert prl.Problem(signal, noise=10).returns(3.0, 0.1) == -6 + 1
+    paths = [draw_paths(each, Stream.TEST, 2, 9) for each in (signal, prl.AR1(0.9))]
+    assert np.array_equal(*paths)
+
+
+def test_outside_charges_the_distance_from_its_range():
+    x = np.array([-2.0, -0.5, 0.0, 1.0, 3.0])
+    assert prl.Outside(2, 1, -0.5, 1)(x).tolist() == [3, 0, 0, 0, 4]
+    assert prl.Outside(2, 2, 0, np.inf)(x).tolist() == [8, 0.5, 0, 0, 0]
+    assert prl.Outside(1, 2, 1, 1)(x).tolist() == [9, 2.25, 1, 0, 4]

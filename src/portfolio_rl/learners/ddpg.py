@@ -11,27 +11,41 @@ import torch
 from torch import Tensor
 from torch.nn.functional import mse_loss
 
-from portfolio_rl import checks
+from portfolio_rl.arrays import Floats
+from portfolio_rl.checks import COUNT, FRACTION, NON_NEGATIVE, POSITIVE, check_fields, check_kinds
 from portfolio_rl.learners.market import Market
-from portfolio_rl.learners.networks.network import BATCH, WIDTH, Adam, Network
+from portfolio_rl.learners.networks.kernels import BATCH, WIDTH
+from portfolio_rl.learners.networks.network import Adam, Network
 from portfolio_rl.learners.networks.neural_policy import NeuralPolicy
 from portfolio_rl.learners.parts.barriers import Barrier, TanhBarrier
 from portfolio_rl.learners.parts.exploration import ActionNoise, ParameterNoise, normals
-from portfolio_rl.learners.parts.replay import Prioritised, Uniform, UniformBuffer
-from portfolio_rl.learners.parts.rollout import Episode, Transitions
+from portfolio_rl.learners.parts.replay import Prioritised, Uniform
+from portfolio_rl.learners.parts.rollout import PAPER_LIMIT, Episode, Transitions, gearing
 from portfolio_rl.learners.parts.survey import PROBE, Survey
 from portfolio_rl.learners.population import Checkpoint
 from portfolio_rl.problem.definition import LINEAR_COST, MAXPOS, QUADRATIC_COST, Problem
+from portfolio_rl.problem.limits import Limits
 from portfolio_rl.problem.random_streams import Generators
+
+_EARLY_CHECKPOINTS = (1, 2, 4, 7, 10, 15, 20, 30, 40)  # episodes, while the curves move fast
+_CHECKPOINT_EVERY = 25  # episodes
+_UNITS_IN_A_POSITION = 3.0  # which makes the probe's unit near 1 on the paper's problems
+_SMOOTHING_CLIP = 2.5  # standard deviations, as in TD3
 
 
 @dataclass(frozen=True)
 class DDPG:
-    """Deep deterministic policy gradient (Lillicrap et al., 2016). It sees transitions only.
+    """Deep deterministic policy gradient (Lillicrap et al., 2016).
 
-    The paper's settings suit positions of order 1, so positions, trades and rewards count in
-    `unit`s. Left as None, the unit is found from the rewards of a short random probe. The probe and
-    the `pretraining` steps come on top of a run's steps.
+    It is told the limits, and learns from transitions alone. The paper's settings suit positions
+    and returns of order 1, so positions, trades and rewards count in `unit`s.
+
+    Left as None, the unit is found by a probe of 1,600 random trades, and the probe assumes more
+    than DDPG does. It is that of `PostDecision`: it fits the rewards as position × return, less a
+    convex cost and a convex risk. Only two numbers are kept: the unit, and the size of the expected
+    returns, by which rewards are also divided. `from_paper` has no probe.
+
+    The probe and the `pretraining` steps come on top of a run's steps.
     """
 
     unit: float | None = None
@@ -60,16 +74,29 @@ class DDPG:
     sees: ClassVar = Market
 
     def __post_init__(self) -> None:
-        for rule, names in [
-            (checks.POSITIVE, "clip reward_scale actor_rate critic_rate max_norm"),
-            (checks.COUNT, "pretraining episode period halving critics actor_delay"),
-            (checks.FRACTION, "discount actor_tracking critic_tracking"),
-        ]:
-            checks.check_fields(self, **dict.fromkeys(names.split(), rule))
-        checks.check_fields(self, batch=BATCH, width=WIDTH, target_smoothing=checks.NON_NEGATIVE)
-        checks.check_kinds(self, "barrier", "exploration", "replay")
+        check_fields(
+            self,
+            clip=POSITIVE,
+            reward_scale=POSITIVE,
+            pretraining=COUNT,
+            episode=COUNT,
+            period=COUNT,
+            batch=BATCH,
+            width=WIDTH,
+            discount=FRACTION,
+            actor_rate=POSITIVE,
+            critic_rate=POSITIVE,
+            halving=COUNT,
+            max_norm=POSITIVE,
+            actor_tracking=FRACTION,
+            critic_tracking=FRACTION,
+            critics=COUNT,
+            target_smoothing=NON_NEGATIVE,
+            actor_delay=COUNT,
+        )
+        check_kinds(self, "barrier", "exploration", "replay")
         if self.unit is not None:
-            checks.check_fields(self, unit=checks.POSITIVE)
+            check_fields(self, unit=POSITIVE)
 
     @classmethod
     def from_paper(cls, problem: Problem) -> "DDPG":
@@ -108,7 +135,7 @@ class DDPG:
                 batch, weights = replay.sample(progress=step / steps)
                 replay.reprioritise(agents.update(batch, weights))
             yield stop / steps
-            if episode in (1, 2, 4, 7, 10, 15, 20, 30, 40) or episode % 25 == 0 or stop == steps:
+            if episode in _EARLY_CHECKPOINTS or episode % _CHECKPOINT_EVERY == 0 or stop == steps:
                 extras = {"critic": agents.critics[0].array.copy(), "unit": trader.unit}
                 yield Checkpoint(stop, trader.policies(agents.actor), extras)
 
@@ -128,17 +155,19 @@ class Agents:
         self.actor_adam = Adam(self.actor, settings.max_norm)
         self.critic_adams = [Adam(critic, settings.max_norm) for critic in self.critics]
 
-    def target(self, batch: Transitions) -> Tensor:
+    def target(self, batch: Transitions[Tensor]) -> Tensor:
         """Line 21. An episode's end is only a time limit, so every transition bootstraps."""
         state = batch.next_predictor, batch.next_position
         trade = self.target_actor.constant(*state)
         if self.settings.target_smoothing:
-            shocks = normals(self.generators, self.settings.batch).clip(-2.5, 2.5)
+            shocks = normals(self.generators, self.settings.batch).clip(
+                -_SMOOTHING_CLIP, _SMOOTHING_CLIP
+            )
             trade += torch.from_numpy(self.settings.target_smoothing * shocks).float()
         values = [critic.constant(*state, trade) for critic in self.target_critics]
         return batch.reward.add(reduce(torch.minimum, values), alpha=self.settings.discount)
 
-    def update(self, batch: Transitions, weights: Tensor | None) -> Tensor:
+    def update(self, batch: Transitions[Tensor], weights: Tensor | None) -> Tensor:
         """Lines 21 to 28. Returns the temporal-difference errors, which become the priorities."""
         settings, state = self.settings, (batch.predictor, batch.position)
         slowdown = 0.5 ** (self.updates // settings.halving)
@@ -165,28 +194,57 @@ class _Trader:
     def __init__(self, settings: DDPG, market: Market, generators: Generators) -> None:
         self.settings, self.market, self.generators = settings, market, generators
         if settings.unit is None:
-            self.unit = (
-                Survey(market, generators, UniformBuffer(generators, PROBE, 0)).probe().position / 2
-            )
+            self.unit, typical_return = _probe(market, generators)
         else:
             self.unit = np.full(len(generators), settings.unit)
-        self.limited = math.isfinite(market.limit)
-        self.bound = np.minimum(market.limit / self.unit, settings.clip)
+            typical_return = np.ones(len(generators))
+        self.typical_return = typical_return[:, None]
 
-    def begin(self, clock: np.ndarray) -> None:
-        noise = self.settings.exploration.noise(self.generators, clock, confined=self.limited)
-        self.episode = Episode(self.market, noise, self.unit, self.bound, 0 * self.unit)
+        clip = Limits(-settings.clip, settings.clip)
+        self.limits = [clip.within(market.limits.scaled(1 / unit)) for unit in self.unit]
+        low, high, self.max_trade = np.transpose(self.limits)[..., None]  # each [agent, 1]
+        self.gear = np.array([[gearing(own)] for own in self.limits])
+        # A barrier guards ±half_width about a point. A wider range has a point for each end.
+        self.half_width = np.minimum((high - low) / 2, PAPER_LIMIT)
+        self.middles = low + self.half_width, high - self.half_width
+        self.limits_position = math.isfinite(market.limits.low) or math.isfinite(market.limits.high)
+        self.limits_trade = math.isfinite(market.limits.max_trade)
 
-    def play(self, actors: np.ndarray, steps: int) -> Transitions:
-        played = self.episode.play(actors, self.settings.width, steps)
-        reward = played.reward
-        if self.limited and self.settings.barrier is not None:
-            reward -= self.settings.barrier(played.position + played.trade, self.bound[:, None])
+    def begin(self, clock: Floats) -> None:
+        """Start an episode. `clock` counts the training steps taken before each of its steps."""
+        confined = self.limits_position or self.limits_trade
+        noise = self.settings.exploration.noise(self.generators, clock, confined)
+        self.episode = Episode(self.market, noise, self.unit, self.limits, self.settings.width)
+
+    def play(self, actors: Floats, steps: int) -> Transitions[Floats]:
+        played = self.episode.play(actors, steps)
+        reward, barrier = played.reward, self.settings.barrier
+        reward /= self.typical_return
+        if barrier is not None and self.limits_position:
+            wanted = played.position + self.gear * played.trade
+            reward -= barrier(wanted - wanted.clip(*self.middles), self.half_width)
+        if barrier is not None and self.limits_trade:
+            reward -= barrier(played.trade, self.max_trade / self.gear)
         reward /= self.settings.reward_scale
         return played
 
     def policies(self, actor: Network) -> list[NeuralPolicy]:
         return [
-            NeuralPolicy.from_weights(weights, actor.width, unit, unit, bound * unit)
-            for weights, unit, bound in zip(actor.array, self.unit, self.bound, strict=True)
+            NeuralPolicy.from_weights(
+                weights,
+                actor.width,
+                unit,
+                unit * gearing(limits),
+                limits.scaled(unit).within(self.market.limits),
+            )
+            for weights, unit, limits in zip(actor.array, self.unit, self.limits, strict=True)
         ]
+
+
+def _probe(market: Market, generators: Generators) -> tuple[Floats, Floats]:
+    """Each agent's unit of position, and the size of its expected returns, from random trades."""
+    survey = Survey(market, generators, PROBE)
+    survey.probe(PROBE)
+    typical_positions = [math.hypot(scales.centre, scales.position) for scales in survey.scales]
+    typical_returns = [abs(parts.hopeful_slope) or 1.0 for parts in survey.parts]
+    return np.array(typical_positions) / _UNITS_IN_A_POSITION, np.array(typical_returns)

@@ -8,33 +8,21 @@ import numpy as np
 
 from portfolio_rl.checks import check_fields
 from portfolio_rl.learners.market import History
+from portfolio_rl.learners.parts.least_squares import slope_and_error
 from portfolio_rl.learners.population import Checkpoint
-from portfolio_rl.problem.definition import Problem
-from portfolio_rl.problem.penalties import Penalty, Power, Sum, Term
 from portfolio_rl.problem.random_streams import Generators
 from portfolio_rl.problem.signals import AR1
 from portfolio_rl.references.optimum import TOLERANCE, solve
 
-
-def _regress(outcome: np.ndarray, cause: np.ndarray) -> float:
-    return float((outcome * cause).sum() / (cause * cause).sum())
-
-
-def _divided(penalty: Term, divisor: float) -> Term:
-    if isinstance(penalty, Power):
-        return Power(penalty.coefficient / divisor, penalty.exponent)
-    if isinstance(penalty, Sum):
-        return Sum(tuple(_divided(part, divisor) for part in penalty.parts))
-    return Penalty(lambda x: penalty(x) / divisor, repr(penalty))
+_MOST_PERSISTENT = 0.999  # a short sample can give a ρ of 1 or more, which is not stationary
 
 
 @dataclass(frozen=True)
 class FitThenSolve:
-    """Knows the cost and the risk, and is handed the right model of the data.
+    """Knows the limits, the cost and the risk, and is handed the right model of the data.
 
-    The model is an AR(1) predictor of unit variance, and returns proportional to it. Least squares
-    give ρ and the slope. Returns of slope·p pose the same problem as penalties divided by the
-    slope, which `solve` solves. A slope estimated below 0.001 counts as 0.001.
+    The model is an AR(1) predictor of unit variance, and an expected return in proportion to it.
+    Least squares give ρ and that slope, and `solve` does the rest.
     """
 
     tolerance: float = 0.01  # on the reward that `solve` reports; its policy loses about the square
@@ -50,16 +38,14 @@ class FitThenSolve:
     def learn(
         self, history: History, steps: int, generators: Generators
     ) -> Iterator[Checkpoint | float]:
-        policies, estimates = [], []
+        policies, rhos, slopes = [], [], []
         for predictors, returns in zip(*history.record(steps), strict=True):
-            rho = float(np.clip(_regress(predictors[1:], predictors[:-1]), -0.999, 0.999))
-            slope = max(_regress(returns, predictors[:-1]), 1e-3)
-            cost, risk = _divided(history.cost, slope), _divided(history.risk, slope)
-            model = Problem(
-                AR1(rho), cost, risk, None if history.limit == np.inf else history.limit
-            )
+            rho, _ = slope_and_error(predictors[1:], predictors[:-1])
+            rho = float(np.clip(rho, -_MOST_PERSISTENT, _MOST_PERSISTENT))
+            slope, _ = slope_and_error(returns, predictors[:-1])
+            model = history.problem_with(slope * AR1(rho))
             policies.append(solve(model, tolerance=self.tolerance).policy)
-            estimates.append((rho, slope))
+            rhos.append(rho)
+            slopes.append(slope)
             yield len(policies) / len(generators)
-        rhos, slopes = np.transpose(estimates)
-        yield Checkpoint(steps, policies, {"rho": rhos, "slope": slopes})
+        yield Checkpoint(steps, policies, {"rho": np.array(rhos), "slope": np.array(slopes)})

@@ -1,59 +1,70 @@
 """What a learner is shown of a problem. No learner is handed the problem itself."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from portfolio_rl.arrays import Floats
 from portfolio_rl.problem.definition import Problem
 from portfolio_rl.problem.random_streams import Stream, generator
+from portfolio_rl.problem.signals import AR1
+
+_PIECE = 10_000  # steps that `record` draws at a time, to keep the peak memory low
 
 
 class _Feed:
-    """One endless path of predictors and returns per agent.
+    """One endless path of predictors and returns per agent, and the problem's `limits` and `limit`.
 
     A seed's path is the same however it is cut into pieces, so all learners meet the same data.
     """
 
     def __init__(self, problem: Problem, seeds: Sequence[int]) -> None:
-        self.limit = problem.limit
+        self.limits, self.limit = problem.limits, problem.limit
         self._problem = problem
         self._generators = [generator(Stream.MARKET, seed) for seed in seeds]
         self._latest = np.array([[each.standard_normal()] for each in self._generators])
 
-    def _draw(self, steps: int) -> tuple[np.ndarray, np.ndarray]:
+    def _draw(self, steps: int) -> tuple[Floats, Floats]:
+        """Predictors [agent, steps + 1], from the latest one on, and returns [agent, steps]."""
         shocks = np.stack([each.standard_normal((steps, 2)) for each in self._generators])
-        path = self._problem.signal.path(np.c_[self._latest, shocks[..., 0]].T)
+        predictor_shocks, return_shocks = shocks[..., 0], shocks[..., 1]
+        path = self._problem.signal.path(np.c_[self._latest, predictor_shocks].T)
         predictors = np.ascontiguousarray(path.T)
         self._latest = predictors[:, -1:]
-        return predictors, self._problem.returns(predictors[:, :-1], shocks[..., 1])
+        return predictors, np.asarray(self._problem.returns(predictors[:, :-1], return_shocks))
 
 
 class Market(_Feed):
-    """The view of a reinforcement learner: the position limit, predictors and rewards."""
+    """The view of a reinforcement learner: the limits, predictors and rewards."""
 
-    def advance(self, steps: int) -> np.ndarray:
+    def advance(self, steps: int) -> Floats:
         """Open the next `steps` steps, and return their predictors [agent, steps + 1]."""
         predictors, self._returns = self._draw(steps)
         return predictors
 
-    def rewards(self, start: int, positions: np.ndarray) -> np.ndarray:
+    def rewards(self, start: int, positions: Floats) -> Floats:
         """The rewards of passing through positions [agent, n + 1], from the open step `start`."""
         returns = self._returns[:, start : start + positions.shape[1] - 1]
         return self._problem.reward(returns, positions[:, :-1], positions[:, 1:])
 
 
 class History(_Feed):
-    """The view of a quant: the position limit, the cost, the risk and recorded data."""
+    """The view of a quant: the limits, the cost, the risk and recorded data."""
 
     def __init__(self, problem: Problem, seeds: Sequence[int]) -> None:
         super().__init__(problem, seeds)
         self.cost, self.risk = problem.cost, problem.risk
 
-    def record(self, steps: int) -> tuple[np.ndarray, np.ndarray]:
+    def record(self, steps: int) -> tuple[Floats, Floats]:
         """Predictors [agent, steps + 1] and the noisy returns [agent, steps] that followed."""
         agents = len(self._generators)
         predictors, returns = np.empty((agents, steps + 1)), np.empty((agents, steps))
-        for start in range(0, steps, 10_000):  # in pieces, to keep the peak memory low
-            stop = min(start + 10_000, steps)
+        for start in range(0, steps, _PIECE):
+            stop = min(start + _PIECE, steps)
             predictors[:, start : stop + 1], returns[:, start:stop] = self._draw(stop - start)
         return predictors, returns
+
+    def problem_with(self, signal: AR1) -> Problem:
+        """The known cost, risk and limits, with a signal of the learner's own estimating."""
+        return replace(self._problem, signal=signal, noise=0.0)

@@ -4,49 +4,54 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
-import numpy as np
-import torch
 from torch import Tensor
 
 from portfolio_rl import checks
 from portfolio_rl.learners.market import History
-from portfolio_rl.learners.networks.network import BATCH
-from portfolio_rl.learners.parts.exploration import normals
+from portfolio_rl.learners.networks.kernels import BATCH
+from portfolio_rl.learners.parts.least_squares import slope_and_error
 from portfolio_rl.learners.parts.marginal_actor import (
     Decision,
     MarginalActor,
     MarginalSettings,
-    inherited,
     tensor,
 )
-from portfolio_rl.learners.parts.scales import natural_scales
+from portfolio_rl.learners.parts.scales import Scales, settled_scales
+from portfolio_rl.learners.parts.veto import unless_losing
+from portfolio_rl.learners.parts.windows import Windows, recorded
 from portfolio_rl.learners.population import Checkpoint
 from portfolio_rl.problem.random_streams import Generators
 
 
-def worth_along_paths(decision: Decision, returns: Tensor, window: int) -> Tensor:
-    """The slope of all later rewards in each position: backpropagation through time, written out.
+def worth_along_paths(windows: Windows, decision: Decision, returns: Tensor) -> Tensor:
+    """Each position's worth on its own path: backpropagation through time, written out.
 
-    Arrays are [agent, time·path]. Past a window's end the actor is taken to be right, so that its
-    last position is worth the price paid for it.
+        worth(t) = return(t) + marginal_cost(t + 1) + carry(t + 1)·[worth(t + 1) − price(t + 1)]
+
+    Tensors are [agent, time·path]. At a window's end the actor is taken to be right, so that its
+    last position is worth its price.
     """
-    fields = returns - decision.marginal_risk, decision.price, decision.carry
-    now, price, carry = (field.unflatten(1, (window, -1)).unbind(1) for field in fields)
-    worth = [price[-1]]
-    for t in range(window - 1, 0, -1):
-        worth.append(now[t - 1] + inherited(worth[-1], price[t], carry[t]))
-    return torch.cat(worth[::-1], dim=1)
+    last = slice(-windows.paths, None)
+    next_cost = decision.marginal_cost.roll(-windows.paths, dims=1)
+    next_carry = decision.carry.roll(-windows.paths, dims=1)
+    one_step = returns + next_cost - decision.price
+    one_step[:, last] = 0
+    return decision.price + windows.sum_backwards(one_step, next_carry)
 
 
 @dataclass(frozen=True)
 class Pathwise(MarginalSettings):
-    """Knows the cost and the risk, and has no model of the predictor or of the returns.
+    """Knows the limits and the cost and the risk, which must be convex, but not the signal's law.
 
-    It replays its actor over windows of recorded predictors, from random positions, and climbs the
-    gradient of what it would have earned from the recorded, noisy returns.
+    It replays its actor over windows of recorded predictors, from varied positions, and climbs the
+    gradient of what it would have earned from the recorded, noisy returns. That assumes that a
+    trade moves the position and nothing else.
+
+    It also regresses the returns on the predictor, for two purposes only: to find the problem's
+    units, and to hold still if at the end its policy does not beat that on the expected returns.
     """
 
-    effort: float = 6.0
+    effort: float = 5.0
     window: int = 16
     paths: int = 64  # windows per update
 
@@ -64,20 +69,30 @@ class Pathwise(MarginalSettings):
     ) -> Iterator[Checkpoint | float]:
         predictors, returns = history.record(steps)
         window = min(self.window, steps)
-        actor = MarginalActor(self, generators, window * self.paths, history.limit)
-        rows = np.arange(len(generators))[:, None, None]
+        actor = MarginalActor(self, generators, window * self.paths)
+        known = history.cost, history.risk, history.limits
+        scales = [Scales.first_guess(history.limits)] * len(generators)
+        windows = Windows(actor, generators, window, self.paths, history.limits.start)
 
         for total, rate_factors in self.rounds(steps):
-            penalties = history.cost, history.risk
-            scales = natural_scales(predictors[:, : total + 1], *penalties, history.limit)
-            actor.adopt(scales, *penalties)
+            total = max(total, window)
+            parts = []
+            for agent, seen in enumerate(predictors[:, :total]):
+                slope, error = slope_and_error(returns[agent, :total], seen)
+                scales[agent], own = settled_scales(scales[agent], slope, error, *known, seen)
+                parts.append(own)
+            actor.adopt(scales, parts)
             for factor in rate_factors:
-                firsts = [each.integers(total - window + 1, size=self.paths) for each in generators]
-                times = np.array(firsts)[:, None] + np.arange(window)[:, None]
-                seen = predictors[rows, times]  # [agent, time, path]
-                position = actor.follow(seen, normals(generators, self.paths))
-                decision = actor.decide(tensor(seen).flatten(1), position)
-                worth = worth_along_paths(decision, tensor(returns[rows, times]).flatten(1), window)
-                actor.improve(decision, worth, factor)
+                times = windows.draw(total)
+                decision = windows.replay(recorded(predictors, times))
+                earned = tensor(recorded(returns, times)).flatten(1) / tensor(actor.price_unit)
+                actor.improve(decision, worth_along_paths(windows, decision, earned), factor)
                 yield self.progress(total, factor, steps)
-            yield Checkpoint(total, actor.policies())
+            if total < steps:
+                yield Checkpoint(total, actor.policies())
+
+        policies = []
+        for policy, own, seen in zip(actor.policies(), parts, predictors, strict=True):
+            rest = own.safest(history.limits.start, doubt=0.0)
+            policies.append(unless_losing(policy, own, seen, rest))
+        yield Checkpoint(steps, policies)

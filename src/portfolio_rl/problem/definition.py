@@ -11,13 +11,12 @@ from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 
 from portfolio_rl.arrays import Floats, Numbers
-from portfolio_rl.checks import FINITE, NON_NEGATIVE, POSITIVE, Rule, check_fields
+from portfolio_rl.checks import FINITE, FLOOR, NON_NEGATIVE, POSITIVE, check_fields
 from portfolio_rl.problem.limits import Limits, move
 from portfolio_rl.problem.penalties import ZERO, Linear, Quadratic, Term
 from portfolio_rl.problem.signals import AR1
 
 _CEILING_ALONE = POSITIVE._replace(allowed=f"{POSITIVE.allowed}, unless min_position is given too")
-_FLOOR = Rule("a finite number, or -inf for none", lambda x: x < math.inf)
 
 
 @dataclass(frozen=True)
@@ -52,13 +51,13 @@ class Problem:
             object.__setattr__(self, name, ZERO)
         elif not isinstance(penalty, Term):
             raise TypeError(
-                f"Problem's {name} must be Linear, Quadratic, Power, Short, Penalty(function) "
-                f"or a sum of them, not {penalty!r}"
+                f"Problem's {name} must be Linear, Quadratic, Power, Short, Outside, "
+                f"Penalty(function) or a sum of them, not {penalty!r}"
             )
 
     def _check_limits(self) -> None:
         if self.min_position is not None:
-            check_fields(self, min_position=_FLOOR)
+            check_fields(self, min_position=FLOOR)
         if self.max_position is not None:
             check_fields(self, max_position=_CEILING_ALONE if self.min_position is None else FINITE)
         if self.max_trade is not None:

@@ -8,15 +8,18 @@ cost of c basis points on trading one unit is c/10,000/s, and the noise is √(1
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from portfolio_rl.arrays import Floats, Numbers
 from portfolio_rl.checks import COUNT, NON_NEGATIVE, POSITIVE, Rule, check_fields, checked
 from portfolio_rl.problem.definition import Problem
 from portfolio_rl.problem.penalties import Linear, Power, Quadratic
 from portfolio_rl.problem.signals import AR1
+from portfolio_rl.problem.simulation import Policy
 
+_BASIS_POINTS = 10_000  # in a whole
 _CORRELATION = Rule("a number above 0 and at most 1", lambda x: 0 < x <= 1)
 
 
@@ -48,7 +51,7 @@ class Desk:
     def problem(self, digits: int = 15) -> Problem:
         """The problem, with 1 − ρ, the noise and each coefficient kept to significant `digits`."""
         digits = checked("digits", digits, COUNT)
-        variance = (self.unit * self.volatility_bp / 1e4) ** 2  # of one unit's profit
+        variance = (self.unit * self.volatility_bp / _BASIS_POINTS) ** 2  # of one unit's profit
         exact = (
             1 - 0.5 ** (1 / self.half_life),
             self.spread_bp / self.forecast_bp,
@@ -61,19 +64,19 @@ class Desk:
         cost = Linear(spread) + Power(impact, 1.5)
         return Problem(AR1(1 - decay), cost, Quadratic(risk), limit, noise)
 
-    def money(self, reward: Any) -> Any:
+    def money(self, reward: Numbers) -> Numbers:
         """A reward, PnL or cost of the problem, as money a period."""
-        return reward * self.unit * self.forecast_bp / 1e4
+        return reward * self.unit * self.forecast_bp / _BASIS_POINTS
 
-    def rule(self, policy: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    def rule(self, policy: Policy) -> Callable[[ArrayLike, ArrayLike], Floats]:
         """A policy as a function (forecast in basis points, money held) -> money to trade."""
         problem = self.problem()
 
-        def order(forecast_bp: Any, holding: Any) -> Any:
+        def order(forecast_bp: ArrayLike, holding: ArrayLike) -> Floats:
             predictor, position = np.broadcast_arrays(
                 np.divide(forecast_bp, self.forecast_bp), np.divide(holding, self.unit)
             )
-            following = problem.next_position(position, policy(predictor, position))
+            following = problem.next_position(position, np.asarray(policy(predictor, position)))
             return (following - position) * self.unit
 
         return order

@@ -28,6 +28,14 @@ class Limits(NamedTuple):
     def largest_trade(self) -> float:
         return min(self.max_trade, self.high - self.low)
 
+    def scaled(self, factor: float) -> "Limits":
+        return Limits(factor * self.low, factor * self.high, factor * self.max_trade)
+
+    def within(self, outer: "Limits") -> "Limits":
+        """These limits, narrowed to `outer`, which prevails where the two do not overlap."""
+        low, high = (min(max(end, outer.low), outer.high) for end in (self.low, self.high))
+        return Limits(float(low), float(high), float(min(self.max_trade, outer.max_trade)))
+
 
 def move(position: Numbers, trade: Numbers, limits: Limits) -> Floats:
     """The position after asking for a trade. Compiled loops call this too.

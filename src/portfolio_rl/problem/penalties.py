@@ -1,5 +1,6 @@
 """Costs of a trade and risks of a position. They add: `Linear(1) + Power(0.5, 1.5)`."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from portfolio_rl.arrays import Floats
-from portfolio_rl.checks import NON_NEGATIVE, POSITIVE, check_fields
+from portfolio_rl.checks import FLOOR, NON_NEGATIVE, POSITIVE, Rule, check_fields
 
 
 class Term(ABC):
@@ -24,7 +25,7 @@ class Term(ABC):
 
     @property
     def is_custom(self) -> bool:
-        """Whether any part is a user's own function, of which only the values are known."""
+        """Whether any part is known only by its values, as a user's own function is."""
         return not all(isinstance(part, Power | Short) for part in self.terms)
 
     def __add__(self, other: "Term") -> "Sum":
@@ -75,6 +76,29 @@ class Short(Term):
 
 
 @dataclass(frozen=True)
+class Outside(Term):
+    """coefficient·d^exponent, where d is how far x lies outside the range from `low` to `high`.
+
+    As a cost, `Outside(5, 1, -0.3, 0.3)` is a dearer tier for trades above 0.3, and
+    `Outside(5, 2, 0, math.inf)` is impact on sales alone. As a risk, `Outside(0.3, 2, 20, 20)` is
+    the tracking error about a benchmark holding of 20.
+    """
+
+    coefficient: float
+    exponent: float
+    low: float
+    high: float
+
+    def __post_init__(self) -> None:
+        check_fields(self, coefficient=NON_NEGATIVE, exponent=POSITIVE, low=FLOOR)
+        ceiling = Rule("a number no less than its low", lambda x: x >= self.low and x > -math.inf)
+        check_fields(self, high=ceiling)
+
+    def __call__(self, x: Floats) -> Floats:
+        return self.coefficient * abs(x - np.clip(x, self.low, self.high)) ** self.exponent
+
+
+@dataclass(frozen=True)
 class Penalty(Term):
     """A user's own cost or risk: a function of a NumPy array of signed trades or positions."""
 
@@ -105,7 +129,10 @@ class Penalty(Term):
                 f"it gave shape {values.shape} for shape {x.shape}"
             )
         if (np.isnan(values) & defined).any():
-            raise ValueError(f"{self!r} returned NaN; it must accept either sign, and 0")
+            raise ValueError(
+                f"{self!r} returned NaN: it must accept 0 and either sign, unless the Problem's "
+                "min_position or max_position keeps those out"
+            )
         return values
 
     def __repr__(self) -> str:

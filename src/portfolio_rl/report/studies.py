@@ -19,7 +19,7 @@ from portfolio_rl.problem.definition import LINEAR_COST, MAXPOS, QUADRATIC_COST,
 from portfolio_rl.problem.penalties import Linear, Power, Quadratic
 from portfolio_rl.problem.signals import AR1
 from portfolio_rl.report.published import EPISODE, EPISODES
-from portfolio_rl.report.random_problems import random_problem
+from portfolio_rl.report.random_problems import TWISTS, random_problem
 from portfolio_rl.runs.jobs import Job
 
 PROBLEMS = {"quadratic_cost": QUADRATIC_COST, "linear_cost": LINEAR_COST, "maxpos": MAXPOS}
@@ -37,10 +37,22 @@ QUICK_SEEDS = 2  # the fewest that give an interval
 QUICK_DIVISOR = 500  # of the steps: the paper's 500 episodes become one
 
 SPREAD_AND_IMPACT = Problem(AR1(0.9), Linear(1) + Power(0.5, 1.5), Quadratic(0.1), 3, noise=10)
-RANDOM_PROBLEMS = {
-    f"random_{number:02}": random_problem(np.random.default_rng([2027, number]))
-    for number in range(1, 13)
+# Each twist alone, twice; then four pairs of them. The learners were tuned on other draws.
+_PAIRS = [
+    ("benchmark", "capped trades"),
+    ("benchmark", "one-sided cost"),
+    ("long only", "tiered cost"),
+    ("short fee", "capped trades"),
+]
+RANDOM_TWISTS = {
+    f"random_{number:02}": twists
+    for number, twists in enumerate([*((name,) for name in TWISTS for _ in range(2)), *_PAIRS], 1)
 }
+RANDOM_PROBLEMS = {
+    name: random_problem(np.random.default_rng([2028, number]), *twists)
+    for number, (name, twists) in enumerate(RANDOM_TWISTS.items(), 1)
+}
+RANDOM_STEPS = 300_000
 
 LEARNERS: dict[str, Callable[[Problem], Learner]] = {
     "ddpg": DDPG.from_paper,
@@ -155,7 +167,8 @@ def _own() -> Iterator[Row]:
     yield "own", "spread_and_impact", "post_decision", SPREAD_AND_IMPACT, PostDecision(), 4, MILLION
     for name, problem in RANDOM_PROBLEMS.items():
         for label in ("post_decision", "pathwise"):
-            yield "own", name, label, problem, LEARNERS[label](problem), 4, MILLION
+            for setting in (replace(problem, noise=0), problem):
+                yield "own", name, label, setting, LEARNERS[label](setting), 4, RANDOM_STEPS
     for noise in (0, PAPER_NOISE["linear_cost"]):
         problem = replace(LINEAR_COST, noise=noise)
         for label in ("ddpg", "post_decision"):

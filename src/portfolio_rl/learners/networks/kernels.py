@@ -5,13 +5,17 @@ input: (inputs + 1) × width, (width + 1) × width and (width + 1) × 1. A batch
 of `LANES` samples. A block's workspace has one row of lanes per unit, at the offsets of `_rows`.
 """
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
+from portfolio_rl.arrays import Floats
+from portfolio_rl.checks import Rule
 from portfolio_rl.compiled import compiled, inlined
 from portfolio_rl.learners.networks.lanes import (
     LANES,
+    Lanes,
+    Pointer,
     at,
     fma,
     gate,
@@ -23,20 +27,54 @@ from portfolio_rl.learners.networks.lanes import (
 )
 
 ZERO, ONE = np.float32(0), np.float32(1)
+_CACHE_LINE = 64  # bytes
+_WIDEST_VECTOR = 32  # the most lanes on any processor, so that shapes are the same on all
+
+BATCH = Rule("a multiple of 32, above 0", lambda n: n > 0 and n % _WIDEST_VECTOR == 0, int)
+WIDTH = Rule("a multiple of 4, from 4 to 256", lambda n: 0 < n <= 256 and n % 4 == 0, int)
 
 
-def aligned_zeros(size: int, dtype: Any = np.float32) -> np.ndarray:
+def matrix_shapes(inputs: int, width: int) -> list[tuple[int, int]]:
+    return [(inputs + 1, width), (width + 1, width), (width + 1, 1)]
+
+
+def last_matrix(inputs: int, width: int) -> int:
+    """Where the output's weights start."""
+    return (inputs + width + 2) * width
+
+
+def pack(matrices: Sequence[Floats]) -> Floats:
+    """One agent's weights as the kernels read them.
+
+    The zeros at the end are room for whole vectors. They also keep torch off its scalar code, which
+    rounds differently and would make an agent's bits depend on its place in the population.
+    """
+    flat = np.concatenate([matrix.ravel() for matrix in matrices], dtype=np.float32)
+    return np.pad(flat, (0, _WIDEST_VECTOR + -flat.size % _WIDEST_VECTOR))
+
+
+def unpack(flat: Floats, inputs: int, width: int) -> tuple[Floats, Floats, Floats]:
+    """One agent's three matrices, as copies."""
+    shapes = matrix_shapes(inputs, width)
+    ends = np.cumsum([rows * columns for rows, columns in shapes])
+    first, second, third, _ = np.split(flat.copy(), ends)
+    return first.reshape(shapes[0]), second.reshape(shapes[1]), third.reshape(shapes[2])
+
+
+def aligned_zeros(size: int, dtype: type = np.float32) -> Floats:
     """Zeros that start on a cache line."""
-    array = np.zeros(size + 64, dtype)
-    return array[-array.ctypes.data % 64 // array.itemsize :][:size]
+    array: Floats = np.zeros(size + _CACHE_LINE, dtype)
+    start = -array.ctypes.data % _CACHE_LINE // array.itemsize
+    return array[start : start + size]
 
 
-def workspace(inputs: int, width: int, batch: int = LANES) -> np.ndarray:
+def workspace(inputs: int, width: int, batch: int = LANES) -> Floats:
+    """Room for the rows that `_rows` lists, for each sample of a batch."""
     return aligned_zeros((inputs + 4 * width + 4) * batch)
 
 
 @inlined
-def _rows(work: Any, inputs: int, width: int) -> tuple[Any, Any, Any, Any]:
+def _rows(work: Pointer, inputs: int, width: int) -> tuple[Pointer, ...]:
     """After the inputs: both layers' activations, then the loss's slopes at both layers.
 
     The inputs and each layer's activations end with a row of ones, for the biases.
@@ -48,13 +86,13 @@ def _rows(work: Any, inputs: int, width: int) -> tuple[Any, Any, Any, Any]:
 
 
 @inlined
-def _matrices(weights: Any, inputs: int, width: int) -> tuple[Any, Any]:
+def _matrices(weights: Pointer, inputs: int, width: int) -> tuple[Pointer, Pointer]:
     """Where the second and third matrices start."""
     return at(weights, (inputs + 1) * width), at(weights, (inputs + width + 2) * width)
 
 
 @inlined
-def _mix(numbers: Any, rows: Any, count: int, stride: int) -> Any:
+def _mix(numbers: Pointer, rows: Pointer, count: int, stride: int) -> Lanes:
     """Σ numbers[i]·rows[i], for rows that are `stride` apart."""
     mixed = repeat(ZERO)
     for i in range(count):
@@ -63,7 +101,9 @@ def _mix(numbers: Any, rows: Any, count: int, stride: int) -> Any:
 
 
 @inlined
-def _mix_four(matrix: Any, down: int, across: int, rows: Any, count: int) -> Any:
+def _mix_four(
+    matrix: Pointer, down: int, across: int, rows: Pointer, count: int
+) -> tuple[Lanes, ...]:
     """Four mixes of the same rows, which is enough work to keep the multipliers busy."""
     a = b = c = d = repeat(ZERO)
     for i in range(count):
@@ -76,7 +116,7 @@ def _mix_four(matrix: Any, down: int, across: int, rows: Any, count: int) -> Any
 
 
 @inlined
-def _layer(matrix: Any, source: Any, inputs: int, target: Any, width: int) -> None:
+def _layer(matrix: Pointer, source: Pointer, inputs: int, target: Pointer, width: int) -> None:
     store(at(source, inputs * LANES), repeat(ONE))
     for j in range(0, width, 4):
         sums = _mix_four(at(matrix, j), width, 1, source, inputs + 1)
@@ -85,7 +125,7 @@ def _layer(matrix: Any, source: Any, inputs: int, target: Any, width: int) -> No
 
 
 @inlined
-def block_forward(weights: Any, inputs: int, width: int, work: Any) -> Any:
+def block_forward(weights: Pointer, inputs: int, width: int, work: Pointer) -> Lanes:
     """The outputs of one block, whose inputs are the first rows of `work`."""
     first, second, _, _ = _rows(work, inputs, width)
     middle, last = _matrices(weights, inputs, width)
@@ -96,7 +136,7 @@ def block_forward(weights: Any, inputs: int, width: int, work: Any) -> Any:
 
 
 @inlined
-def single_forward(weights: Any, inputs: int, width: int, work: Any) -> Any:
+def single_forward(weights: Pointer, inputs: int, width: int, work: Pointer) -> np.float32:
     """The output for one sample, the first numbers of `work`. Here the lanes span the units."""
     first, second, _, _ = _rows(work, inputs, width)
     middle, last = _matrices(weights, inputs, width)
@@ -113,13 +153,13 @@ def single_forward(weights: Any, inputs: int, width: int, work: Any) -> Any:
 
 
 @inlined
-def _copy_inputs(inputs: Any, start: int, work: Any) -> None:
+def _copy_inputs(inputs: tuple[Floats, ...], start: int, work: Pointer) -> None:
     for i in range(len(inputs)):
         store(at(work, i * LANES), load(at(inputs[i], start)))
 
 
 @compiled
-def forward(weights: np.ndarray, width: int, inputs: Any, work: np.ndarray) -> np.ndarray:
+def forward(weights: Floats, width: int, inputs: tuple[Floats, ...], work: Floats) -> Floats:
     """Outputs [agent, batch], from weights [agent, weight] and a tuple of inputs [agent, batch]."""
     agents, batch = inputs[0].shape
     outputs = np.empty((agents, batch), np.float32)
@@ -131,7 +171,7 @@ def forward(weights: np.ndarray, width: int, inputs: Any, work: np.ndarray) -> n
     return outputs
 
 
-def evaluate(weights: np.ndarray, width: int, *inputs: np.ndarray) -> np.ndarray:
+def evaluate(weights: Floats, width: int, *inputs: Floats) -> Floats:
     """One agent's outputs, for inputs of any one shape."""
     shape, size = inputs[0].shape, inputs[0].size
     padded = np.zeros((len(inputs), 1, size + -size % LANES), np.float32)
@@ -141,7 +181,9 @@ def evaluate(weights: np.ndarray, width: int, *inputs: np.ndarray) -> np.ndarray
 
 
 @inlined
-def _block_backward(weights: Any, inputs: int, width: int, work: Any, upstream: Any) -> None:
+def _block_backward(
+    weights: Pointer, inputs: int, width: int, work: Pointer, upstream: Lanes
+) -> None:
     first, second, first_slope, second_slope = _rows(work, inputs, width)
     middle, last = _matrices(weights, inputs, width)
     for j in range(width):
@@ -156,7 +198,7 @@ def _block_backward(weights: Any, inputs: int, width: int, work: Any, upstream: 
 
 
 @inlined
-def _dots(out: Any, row: Any, rows: Any, count: int, blocks: int, stride: int) -> None:
+def _dots(out: Pointer, row: Pointer, rows: Pointer, count: int, blocks: int, stride: int) -> None:
     """out[j] = row·rows[j] over the whole batch, whose blocks are `stride` apart."""
     for j in range(0, count, 4):
         a = b = c = d = repeat(ZERO)
@@ -170,7 +212,9 @@ def _dots(out: Any, row: Any, rows: Any, count: int, blocks: int, stride: int) -
 
 
 @inlined
-def _weight_slopes(out: Any, inputs: int, width: int, work: Any, blocks: int, stride: int) -> None:
+def _weight_slopes(
+    out: Pointer, inputs: int, width: int, work: Pointer, blocks: int, stride: int
+) -> None:
     first, second, first_slope, second_slope = _rows(work, inputs, width)
     middle, last = _matrices(out, inputs, width)
     for i in range(inputs + 1):
@@ -181,23 +225,37 @@ def _weight_slopes(out: Any, inputs: int, width: int, work: Any, blocks: int, st
     last[width + 1] = last[width + 2] = last[width + 3] = ZERO  # _dots rounds up to four
 
 
-@compiled
 def backward(
-    weights: np.ndarray,
+    weights: Floats,
     width: int,
-    inputs: Any,
-    work: np.ndarray,
-    upstream: np.ndarray,
+    inputs: tuple[Floats, ...],
+    work: Floats,
+    upstream: Floats,
     wanted: tuple[bool, ...],
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[Floats, Floats]:
     """Slopes of Σ upstream·output in the weights and in each input, where `wanted`, in that order.
 
     The activations are computed again, which is as quick as fetching them from memory.
     """
+    by_weight = np.zeros(weights.shape, np.float32)
+    by_input = np.empty((len(inputs), *upstream.shape), np.float32)
+    _backward(weights, width, inputs, work, upstream, wanted, by_weight, by_input)
+    return by_weight, by_input
+
+
+@compiled
+def _backward(
+    weights: Floats,
+    width: int,
+    inputs: tuple[Floats, ...],
+    work: Floats,
+    upstream: Floats,
+    wanted: tuple[bool, ...],
+    by_weight: Floats,
+    by_input: Floats,
+) -> None:
     agents, batch = upstream.shape
     count = len(inputs)
-    by_weight = np.zeros_like(weights)
-    by_input = np.empty((count, agents, batch), np.float32)
     stride = (count + 4 * width + 4) * LANES if wanted[0] else 0  # else one block at a time
     for agent in range(agents):
         own = at(weights, agent * weights.shape[1])
@@ -213,4 +271,3 @@ def backward(
         if wanted[0]:
             out = at(by_weight, agent * weights.shape[1])
             _weight_slopes(out, count, width, at(work, 0), batch // LANES, stride)
-    return by_weight, by_input

@@ -8,36 +8,23 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from portfolio_rl.checks import Rule
+from portfolio_rl.arrays import Floats
 from portfolio_rl.learners.networks import kernels
 from portfolio_rl.problem.random_streams import Generators
 
-BATCH = Rule("a multiple of 32, above 0", lambda n: n > 0 and n % 32 == 0, int)
-WIDTH = Rule("a multiple of 4, from 4 to 256", lambda n: 0 < n <= 256 and n % 4 == 0, int)
+Operands = tuple[Floats, int, tuple[Floats, ...], Floats]  # weights, width, inputs, workspace
+
+_LAST_LAYER = 3e-4  # the size of its first weights, so that a new network's output is about 0
+_MEAN_RATE, _SQUARE_RATE, _EPSILON = 0.1, 0.001, 1e-8  # Adam's usual 1 − β₁, 1 − β₂ and ε
 
 
-def pack(matrices: Sequence[np.ndarray]) -> np.ndarray:
-    """One agent's weights as the kernels read them.
-
-    The zeros at the end are room for whole vectors. They also keep torch off its scalar code, which
-    rounds differently and would make an agent's bits depend on its place in the population.
-    """
-    flat = np.concatenate([matrix.ravel() for matrix in matrices], dtype=np.float32)
-    return np.pad(flat, (0, 32 + -flat.size % 32))
-
-
-def unpack(flat: np.ndarray, inputs: int, width: int) -> list[np.ndarray]:
-    """One agent's three matrices, each [input, output] with the biases as its last input."""
-    shapes = [(inputs + 1, width), (width + 1, width), (width + 1, 1)]
-    pieces = np.split(flat.copy(), np.cumsum([math.prod(shape) for shape in shapes]))
-    return [piece.reshape(shape) for piece, shape in zip(pieces, shapes, strict=False)]
-
-
-def _initial(generator: np.random.Generator, inputs: int, width: int) -> np.ndarray:
-    layers = [(inputs, width, inputs**-0.5), (width, width, width**-0.5), (width, 1, 3e-4)]
-    return pack(
-        [np.r_[generator.uniform(-size, size, (m, n)), np.zeros((1, n))] for m, n, size in layers]
-    )
+def _initial(generator: np.random.Generator, inputs: int, width: int) -> Floats:
+    matrices = []
+    sizes = inputs**-0.5, width**-0.5, _LAST_LAYER
+    for (rows, columns), size in zip(kernels.matrix_shapes(inputs, width), sizes, strict=True):
+        weights, biases = generator.uniform(-size, size, (rows - 1, columns)), np.zeros(columns)
+        matrices.append(np.vstack([weights, biases]))
+    return kernels.pack(matrices)
 
 
 class _Pass(torch.autograd.Function):
@@ -50,8 +37,9 @@ class _Pass(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        operands: Operands = ctx.operands
         wanted = ctx.needs_input_grad[1:]
-        by_weight, by_input = kernels.backward(*ctx.operands, upstream.contiguous().numpy(), wanted)
+        by_weight, by_input = kernels.backward(*operands, upstream.contiguous().numpy(), wanted)
         slopes = zip(wanted, (by_weight, *by_input), strict=True)
         return None, *[torch.from_numpy(slope) if needed else None for needed, slope in slopes]
 
@@ -81,13 +69,14 @@ class Network:
         """The outputs, outside autograd."""
         return torch.from_numpy(kernels.forward(*self.operands(inputs)))
 
-    def slope(self, index: int, *inputs: Tensor) -> np.ndarray:
+    def slope(self, index: int, *inputs: Tensor) -> Floats:
         """The outputs' slopes in one of the inputs."""
         wanted = (False, *[i == index for i in range(self.inputs)])
         ones = np.ones(self.shape, np.float32)
         return kernels.backward(*self.operands(inputs), ones, wanted)[1][index]
 
-    def operands(self, inputs: Sequence[Tensor]) -> tuple[Any, ...]:
+    def operands(self, inputs: Sequence[Tensor]) -> Operands:
+        """The arguments that the kernels take first."""
         arrays = tuple([np.ascontiguousarray(x.numpy(), np.float32) for x in inputs])
         if [array.shape for array in arrays] != [self.shape] * self.inputs:
             raise ValueError(f"this network takes {self.inputs} tensors of shape {self.shape}")
@@ -103,8 +92,8 @@ class Adam:
 
     def __init__(self, network: Network, max_norm: float) -> None:
         self.network, self.max_norm, self.steps = network, max_norm, 0
-        self.mean, self.square = torch.zeros(2, *network.values.shape, dtype=torch.float32)
-        self._average = torch.full(network.shape, 1 / network.shape[1], dtype=torch.float32)
+        self.mean, self.square = torch.zeros_like(network.values), torch.zeros_like(network.values)
+        self._average = network.values.new_full(network.shape, 1 / network.shape[1])
 
     def descend(self, losses: Tensor, rate: float, importance: Tensor | None = None) -> None:
         """One step down each agent's mean of importance × losses, both [agent, batch]."""
@@ -113,9 +102,9 @@ class Adam:
         norm = torch.linalg.vector_norm(gradient, dim=1, keepdim=True)
         gradient /= norm.clamp_min_(self.max_norm) / self.max_norm
         self.steps += 1
-        self.mean.lerp_(gradient, 0.1)
-        self.square.lerp_(gradient.square_(), 0.001)
-        debias = math.sqrt(1 - 0.999**self.steps)
-        spread = (self.square + 1e-30).sqrt_().add_(1e-8 * debias)  # the root of 0 is slow
-        step = rate * debias / (1 - 0.9**self.steps)
+        self.mean.lerp_(gradient, _MEAN_RATE)
+        self.square.lerp_(gradient.square_(), _SQUARE_RATE)
+        debias = math.sqrt(1 - (1 - _SQUARE_RATE) ** self.steps)
+        spread = (self.square + 1e-30).sqrt_().add_(_EPSILON * debias)  # the root of 0 is slow
+        step = rate * debias / (1 - (1 - _MEAN_RATE) ** self.steps)
         self.network.values.addcdiv_(self.mean, spread, value=-step)

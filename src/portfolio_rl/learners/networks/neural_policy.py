@@ -1,122 +1,125 @@
 """A trained actor as a policy, apart from whatever trained it."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from portfolio_rl.arrays import Floats, Numbers
 from portfolio_rl.compiled import compiled, inlined
 from portfolio_rl.learners.networks import kernels
 from portfolio_rl.learners.networks.lanes import LANES, at, store
-from portfolio_rl.learners.networks.network import pack, unpack
 from portfolio_rl.problem.limits import Limits, move
 
 compiled_move = inlined(move)
 
 
-def shrink(wish: Any, zone: Any) -> Any:
-    """The trade that an actor's output asks for: none within ±zone, and the excess beyond it."""
-    return wish - np.minimum(np.maximum(wish, -zone), zone)
-
-
-compiled_shrink = inlined(shrink)
-
-
-@compiled
-def follow_paths(
-    weights: np.ndarray,
-    width: int,
-    work: np.ndarray,
-    zone: float,
-    limits: Limits,
-    predictors: np.ndarray,
-    positions: np.ndarray,
-) -> None:
-    """Fill positions [time + 1, path] from their first row, along predictors [time, path]."""
-    inputs, wishes = at(work, 0), np.empty(LANES, np.float32)
-    for time in range(len(predictors)):
-        for start in range(0, predictors.shape[1], LANES):
-            count = min(LANES, predictors.shape[1] - start)
-            offset = time * predictors.shape[1] + start
-            predictor, before = at(predictors, offset), at(positions, offset)
-            after = at(before, predictors.shape[1])
-            for i in range(count):
-                inputs[i], inputs[LANES + i] = predictor[i], before[i]
-            store(at(wishes, 0), kernels.block_forward(at(weights, 0), 2, width, inputs))
-            for i in range(count):
-                after[i] = compiled_move(before[i], compiled_shrink(wishes[i], zone), limits)
-
-
 @dataclass(frozen=True, eq=False)
-class NeuralPolicy:
-    """(predictor, position) → trade, by a ReLU network, in the problem's own units.
+class Actor:
+    """One agent's ReLU network of two inputs.
 
-    Each matrix is [input, output], with the biases as its last input. The network's output is
-    shrunk by `zone`, and the trade is cut so that the position stays within ±`bound`.
+    Each matrix is [input, output], with the biases as its last input.
     """
 
-    first: np.ndarray
-    second: np.ndarray
-    third: np.ndarray
-    zone: float
-    limits: Limits
+    first: Floats
+    second: Floats
+    third: Floats
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "limits", Limits(*map(float, self.limits)))
-        shapes = self.first.shape, self.second.shape, self.third.shape
-        width = self.width
-        if shapes != ((3, width), (width + 1, width), (width + 1, 1)) or width % 4:
+        shapes = [np.shape(matrix) for matrix in (self.first, self.second, self.third)]
+        width = shapes[0][-1] if shapes[0] else 0
+        if shapes != kernels.matrix_shapes(2, width) or not kernels.WIDTH.holds(width):
             raise ValueError(f"matrices of shapes {shapes} are not an actor")
-
-    @classmethod
-    def from_weights(
-        cls,
-        weights: np.ndarray,
-        width: int,
-        position_unit: float,
-        trade_unit: float,
-        bound: float,
-        zone: float = 0.0,
-    ) -> "NeuralPolicy":
-        """From an actor that reads positions, and writes trades, in the given units."""
-        first, second, third = unpack(weights, 2, width)
-        first[1] /= position_unit
-        third *= trade_unit
-        return cls(first, second, third, float(zone * trade_unit), Limits(-bound, bound))
 
     @property
     def width(self) -> int:
         return self.first.shape[-1]
 
     @property
-    def weights(self) -> np.ndarray:
-        return pack([self.first, self.second, self.third])
+    def weights(self) -> Floats:
+        return kernels.pack([self.first, self.second, self.third])
 
     @property
     def finite(self) -> bool:
         return bool(np.isfinite(self.weights).all())
 
-    def __call__(self, predictor: Any, position: Any) -> np.ndarray:
-        predictor, position = np.broadcast_arrays(predictor, position)
-        wish = kernels.evaluate(self.weights, self.width, predictor, position)
-        return move(position, shrink(wish, self.zone), self.limits) - position
+    @property
+    def network(self) -> tuple[Floats, int, Floats]:
+        """What a compiled loop needs to run it: the weights, the width and a workspace."""
+        return self.weights, self.width, kernels.workspace(2, self.width)
 
-    def positions(self, predictors: np.ndarray, limits: Limits) -> np.ndarray:
-        """Positions [time + 1, path] along predictors [time, path]."""
+    def output(self, *inputs: Floats) -> Floats:
+        return kernels.evaluate(self.weights, self.width, *inputs)
+
+
+def soft_threshold(output: Numbers, zone: float) -> Floats:
+    """Nothing within ±zone, and the excess beyond it."""
+    return output - np.minimum(np.maximum(output, -zone), zone)
+
+
+_soft_threshold = inlined(soft_threshold)
+
+
+@compiled
+def _follow_paths(
+    network: tuple[Floats, int, Floats],
+    zone: float,
+    limits: Limits,
+    predictors: Floats,
+    positions: Floats,
+) -> None:
+    """Fill positions [time + 1, path] from their first row, along predictors [time, path]."""
+    weights, width, work = network
+    inputs, outputs = at(work, 0), np.empty(LANES, np.float32)
+    times, paths = predictors.shape
+    for time in range(times):
+        for first in range(0, paths, LANES):
+            count = min(LANES, paths - first)
+            predictor = at(predictors, time * paths + first)
+            before = at(positions, time * paths + first)
+            after = at(before, paths)
+            for lane in range(count):
+                inputs[lane], inputs[LANES + lane] = predictor[lane], before[lane]
+            store(at(outputs, 0), kernels.block_forward(at(weights, 0), 2, width, inputs))
+            for lane in range(count):
+                trade = _soft_threshold(outputs[lane], zone)
+                after[lane] = compiled_move(before[lane], trade, limits)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NeuralPolicy(Actor):
+    """(predictor, position) → trade, straight from a network, in the problem's own units.
+
+    An output within ±`zone` trades nothing, and `limits` may cut the trade.
+    """
+
+    zone: float
+    limits: Limits
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "limits", Limits(*map(float, self.limits)))
+
+    @classmethod
+    def from_weights(
+        cls, weights: Floats, width: int, position_unit: float, trade_unit: float, limits: Limits
+    ) -> "NeuralPolicy":
+        """From an actor that reads positions, and writes trades, in the given units."""
+        first, second, third = kernels.unpack(weights, 2, width)
+        first[1] /= position_unit
+        third *= trade_unit
+        return cls(first, second, third, 0.0, limits)
+
+    def __call__(self, predictor: ArrayLike, position: ArrayLike) -> Floats:
+        predictors, positions = np.broadcast_arrays(predictor, position)
+        trades = soft_threshold(self.output(predictors, positions), self.zone)
+        return move(positions, trades, self.limits) - positions
+
+    def positions(self, predictors: Floats, limits: Limits) -> Floats:
+        """Positions [time + 1, path] along predictors [time, path], in a problem with `limits`."""
         predictors = np.ascontiguousarray(predictors, float)
-        positions = np.zeros((len(predictors) + 1, predictors.shape[1]))
-        network = self.weights, self.width, kernels.workspace(2, self.width)
-        follow_paths(
-            *network,
-            self.zone,
-            Limits(
-                max(limits.low, self.limits.low),
-                min(limits.high, self.limits.high),
-                limits.max_trade,
-            ),
-            predictors,
-            positions,
-        )
+        positions = np.full((len(predictors) + 1, predictors.shape[1]), limits.start)
+        _follow_paths(self.network, self.zone, self.limits.within(limits), predictors, positions)
         return positions
 
     def __repr__(self) -> str:

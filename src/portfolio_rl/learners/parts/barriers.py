@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from portfolio_rl.arrays import Floats, Numbers
 from portfolio_rl.checks import NON_NEGATIVE, POSITIVE, check_fields
 
 
@@ -18,7 +19,7 @@ class TanhBarrier:
     def __post_init__(self) -> None:
         check_fields(self, height=NON_NEGATIVE, steepness=POSITIVE, margin=NON_NEGATIVE)
 
-    def __call__(self, wanted: np.ndarray, limit: np.ndarray | float) -> np.ndarray:
+    def __call__(self, wanted: Floats, limit: Numbers) -> Floats:
         beyond = abs(wanted) - (1 + self.margin) * limit
         return self.height * (np.tanh(self.steepness * beyond) + 1)
 
@@ -32,7 +33,7 @@ class ConstantBarrier:
     def __post_init__(self) -> None:
         check_fields(self, height=NON_NEGATIVE)
 
-    def __call__(self, wanted: np.ndarray, limit: np.ndarray | float) -> np.ndarray:
+    def __call__(self, wanted: Floats, limit: Numbers) -> Floats:
         return self.height * (abs(wanted) > limit)
 
 
@@ -46,7 +47,7 @@ class ExponentialBarrier:
     def __post_init__(self) -> None:
         check_fields(self, height=NON_NEGATIVE, steepness=POSITIVE)
 
-    def __call__(self, wanted: np.ndarray, limit: np.ndarray | float) -> np.ndarray:
+    def __call__(self, wanted: Floats, limit: Numbers) -> Floats:
         exponent = np.clip(self.steepness * (abs(wanted) - limit), 0, np.log1p(self.height))
         return np.expm1(exponent)
 

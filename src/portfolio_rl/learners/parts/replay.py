@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from portfolio_rl.arrays import Floats, Integers
 from portfolio_rl.checks import COUNT, FRACTION, POSITIVE, check_fields
 from portfolio_rl.compiled import compiled
 from portfolio_rl.learners.networks.lanes import at, prefetch
@@ -18,7 +19,7 @@ FIELDS = len(Transitions._fields)
 
 
 @compiled
-def _write(rows: np.ndarray, added: int, fields: np.ndarray) -> np.ndarray:
+def _write(rows: Floats, added: int, fields: Floats) -> Integers:
     slots = np.empty((len(rows), fields.shape[2]), np.int64)
     for agent in range(len(rows)):
         for i in range(slots.shape[1]):
@@ -29,7 +30,7 @@ def _write(rows: np.ndarray, added: int, fields: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def _read(rows: np.ndarray, slots: np.ndarray) -> np.ndarray:
+def _read(rows: Floats, slots: Integers) -> Floats:
     agents, batch = slots.shape
     fields = np.empty((FIELDS, agents, batch), np.float32)
     for agent in range(agents):
@@ -43,7 +44,7 @@ def _read(rows: np.ndarray, slots: np.ndarray) -> np.ndarray:
     return fields
 
 
-def _uniforms(generators: Generators, batch: int) -> Iterator[np.ndarray]:
+def _uniforms(generators: Generators, batch: int) -> Iterator[Floats]:
     """An endless supply of [agent, batch], drawn several at a time."""
     fast = [np.random.Generator(np.random.SFC64(each.integers(2**63))) for each in generators]
     while True:
@@ -64,20 +65,20 @@ class UniformBuffer:
     def size(self) -> int:
         return min(self.added, self.rows.shape[1])
 
-    def add(self, transitions: Transitions, priorities: np.ndarray | None = None) -> np.ndarray:
+    def add(self, transitions: Transitions[Floats], priorities: Floats | None = None) -> Integers:
         """Keep new transitions in place of the oldest, and return their slots."""
         slots = _write(self.rows, self.added, np.array(transitions))
         self.added += slots.shape[1]
         return slots
 
-    def sample(self, progress: float = 1.0) -> tuple[Transitions, Tensor | None]:
+    def sample(self, progress: float = 1.0) -> tuple[Transitions[Tensor], Tensor | None]:
         """A batch of tensors and its importance weights."""
         return self._batch((next(self._draws) * self.size).astype(np.int64)), None
 
     def reprioritise(self, errors: Tensor) -> None:
         """Take note of the latest batch's temporal-difference errors."""
 
-    def _batch(self, slots: np.ndarray) -> Transitions:
+    def _batch(self, slots: Integers) -> Transitions[Tensor]:
         return Transitions(*map(torch.from_numpy, _read(self.rows, slots)))
 
 
@@ -91,7 +92,7 @@ class PrioritisedBuffer(UniformBuffer):
         self.settings, self.tree = settings, SumTree(len(generators), capacity)
         self._strata = np.arange(batch, dtype=float)
 
-    def add(self, transitions: Transitions, priorities: np.ndarray | None = None) -> np.ndarray:
+    def add(self, transitions: Transitions[Floats], priorities: Floats | None = None) -> Integers:
         """Without `priorities`, new transitions get the highest one in the buffer."""
         slots = super().add(transitions)
         if priorities is None:
@@ -100,7 +101,7 @@ class PrioritisedBuffer(UniformBuffer):
             self.tree.assign(slots, self._masses(priorities))
         return slots
 
-    def sample(self, progress: float = 1.0) -> tuple[Transitions, Tensor | None]:
+    def sample(self, progress: float = 1.0) -> tuple[Transitions[Tensor], Tensor | None]:
         # One draw from each equal slice of the total mass: still exactly proportional.
         shares = (self._strata + next(self._draws)) / len(self._strata)
         self.slots, masses = self.tree.find(shares, self.size)
@@ -111,7 +112,7 @@ class PrioritisedBuffer(UniformBuffer):
     def reprioritise(self, errors: Tensor) -> None:
         self.tree.assign(self.slots, self._masses(errors.numpy()))
 
-    def _masses(self, priorities: np.ndarray) -> np.ndarray:
+    def _masses(self, priorities: Floats) -> Floats:
         return (abs(priorities) + self.settings.epsilon) ** self.settings.alpha
 
 

@@ -1,126 +1,199 @@
 """Split observed rewards into the three parts of eq. 5, by weighted least squares.
 
-    reward ≈ slope·p·π′ − cost(|a|) − risk(π′)
+    reward ≈ slope·p·π′ − cost(a) − risk(π′)
 
-The cost and the risk are convex splines, free to take any such shape: a kink at 0, and a curvature
-of their own between each two knots. The risk may differ between long and short positions.
+The cost and the risk are convex splines. Each may have a kink at 0, and gains a kink or a knot
+wherever else the data call for one. The regression works in natural units of position and trade.
 """
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag, cholesky, solve_triangular
 from scipy.optimize import nnls
 
-from portfolio_rl.compiled import compiled, inlined
-from portfolio_rl.learners.parts.scales import Scales
+from portfolio_rl.arrays import Floats, Integers
+from portfolio_rl.compiled import compiled
+from portfolio_rl.learners.parts.breakpoints import KINK, KNOT, find_breakpoints
+from portfolio_rl.learners.parts.scales import RewardParts, Scales
+from portfolio_rl.learners.parts.spline import EXTENT, MIDDLES, Spline, bend
+from portfolio_rl.problem.limits import Limits
 
-KNOTS = (0.0, 0.25, 0.5, 1.0, 2.0, np.inf)  # in natural units
-PIECES = len(KNOTS) - 1
-REACH = 8.0  # steps that are farther out, in natural units, say little about the ones that matter
-ROUGHNESS = 0.3  # the expected change of curvature from one piece to the next
+_ROUGHNESS = 0.3  # the expected change of curvature from one bend to the next, in typical returns
+_ASYMMETRY = 0.1  # the expected gap in curvature between buying and selling, likewise
+_CLEAR = 5.0  # standard errors, beyond which the data overrule those expectations
+_MISFIT = 0.2  # the splines' own error counts as the return noise of so large a position
+_OUTLYING = 6.0  # times the median size of a penalty with its noise; noise seldom gets so far
+_NEGLIGIBLE = 5e-4  # a misfit, as a share of a typical gain, that needs no further breakpoint
+_SAMPLE = 1500  # the first steps, which range widest, and as many spread over all
+_CHUNK = 2048  # steps at a time, so that the design stays in the processor's cache
+_FEWEST_STEPS = 50  # about two for each coefficient
 
-# The columns of the regression. The first four take either sign; the others are never negative.
-GAIN, LEVEL, RISK_TILT, COST_TILT, RISK_KINK, COST_KINK = range(6)
-SHORT, LONG, COST = (6 + PIECES * i + np.arange(PIECES) for i in range(3))
-COLUMNS = 6 + 3 * PIECES
-
-
-@inlined
-def _piece(x: float, k: int) -> float:
-    """The function of x ≥ 0 that starts flat and has curvature 1 between knots k and k + 1."""
-    slope = min(max(x - KNOTS[k], 0.0), KNOTS[k + 1] - KNOTS[k])
-    return slope * (x - KNOTS[k] - slope / 2)
-
-
-@compiled
-def _spline(x: np.ndarray, unit: np.ndarray, slopes: np.ndarray, curvatures: np.ndarray) -> Any:
-    values = np.empty(x.shape)
-    for agent in range(len(x)):
-        tilt, kink, size = slopes[agent, 0], slopes[agent, 1], unit[agent]
-        for i in range(x.shape[1]):
-            side, distance, bend = int(x[agent, i] > 0), abs(x[agent, i]), 0.0
-            for k in range(PIECES):
-                bend += curvatures[agent, side * PIECES + k] * _piece(distance / size, k)
-            values[agent, i] = tilt * x[agent, i] + kink * distance + size * bend
-    return values
+# The regression's first columns take either sign. The risk's bends follow, then the cost's.
+GAIN, LEVEL, RISK_TILT, COST_TILT = range(4)
+_SIGNED = 4
 
 
-@dataclass(frozen=True)
-class Spline:
-    """Each agent's fitted cost or risk, called on arrays [agent, n] in the problem's units."""
+class Steps(NamedTuple):
+    """One agent's steps of experience, each field [step]."""
 
-    unit: np.ndarray  # [agent]
-    slopes: np.ndarray  # [agent, 2], of x and of |x|
-    curvatures: np.ndarray  # [agent, 2·PIECES], below 0 and above
+    predictor: Floats
+    trade: Floats  # that took place
+    held: Floats  # the position after it
+    reward: Floats
 
-    def __call__(self, x: np.ndarray) -> np.ndarray:
-        return _spline(x, self.unit, self.slopes, self.curvatures)
+    def take(self, which: slice | Integers) -> "Steps":
+        return Steps(*(field[which] for field in self))
+
+    def natural(self, scales: Scales) -> Floats:
+        """The positions held and the trades [2, step], in natural units."""
+        return np.array([(self.held - scales.centre) / scales.position, self.trade / scales.trade])
 
 
 class RewardModel(NamedTuple):
-    slope: np.ndarray  # [agent, 1]: the expected return per unit of predictor
-    cost: Spline
+    """One agent's fit, in the natural units `scales`."""
+
+    scales: Scales
     risk: Spline
-    doubt: np.ndarray  # [agent, 1]: the standard error of a mean return
+    cost: Spline
+    coefficients: Floats
+    slope_error: float
+
+    def parts(self, box: Limits) -> RewardParts:
+        """The fitted reward within `box`, in the problem's units."""
+        scales, found, largest = self.scales, self.coefficients, box.largest_trade
+        risk_rises, cost_rises = np.split(found[_SIGNED:], [len(self.risk.bends)])
+        risk = self.risk.slopes(
+            found[RISK_TILT], risk_rises, scales.centre, scales.position, box.low, box.high
+        )
+        cost = self.cost.slopes(found[COST_TILT], cost_rises, 0.0, scales.trade, -largest, largest)
+        slope = found[GAIN]
+        cost, risk = cost.without_tilt().simplified(abs(slope)), risk.simplified(abs(slope))
+        return RewardParts(slope, self.slope_error, cost, risk, box)
+
+
+def fit_rewards(
+    steps: Steps, scales: Scales, last_slope: float, weighted: bool = True, kinked: bool = True
+) -> RewardModel:
+    """Fit one agent's steps. With too few in the splines' range to tell anything, every part is 0.
+
+    `last_slope` is that of the fit before, which serves to judge what is a large penalty.
+    """
+    usable = (abs(steps.natural(scales)) <= EXTENT).all(axis=0) & np.isfinite(steps.reward)
+    steps = steps.take(np.flatnonzero(usable))
+    count = len(steps.reward)
+    risk = cost = Spline()
+    if count < _FEWEST_STEPS:
+        return RewardModel(scales, risk, cost, np.zeros(_SIGNED + 2 * len(risk.bends)), 0.0)
+
+    # The reward's noise is the return's, times the position.
+    weights = 1 / np.hypot(_MISFIT, steps.held / scales.position) if weighted else np.ones(count)
+    sample = np.union1d(
+        np.arange(min(count, _SAMPLE)), np.linspace(0, count - 1, _SAMPLE, dtype=int)
+    )
+    weights *= _outlier_weights(steps, weights, sample, last_slope)
+    if kinked:
+        risk, cost = _splines(steps.take(sample), weights[sample], scales, abs(last_slope))
+
+    gram, bends = np.zeros(()), (risk.bends, cost.bends)
+    for start in range(0, count, _CHUNK):
+        chunk = slice(start, start + _CHUNK)
+        design = _design(steps.take(chunk), weights[chunk], scales, *bends)
+        gram = gram + design @ design.T
+    return RewardModel(scales, risk, cost, *_regress(gram, count, _priors(risk, cost)))
+
+
+def _outlier_weights(steps: Steps, weights: Floats, sample: Integers, last_slope: float) -> Floats:
+    """1 for an ordinary step, and less for one that is deep in a steep penalty.
+
+    There a spline need only be right to within some per cent, which must not spoil it elsewhere.
+    """
+    penalties = last_slope * steps.predictor * steps.held - steps.reward
+    penalties = weights * (penalties - np.quantile(penalties[sample], 0.25))
+    ordinary = _OUTLYING * np.median(abs(penalties[sample]))
+    return ordinary / np.maximum(penalties, ordinary) if ordinary > 0 else np.ones(len(weights))
+
+
+def _splines(
+    steps: Steps, weights: Floats, scales: Scales, typical_return: float
+) -> tuple[Spline, Spline]:
+    """The risk's spline and the cost's: with kinks at 0, and the breakpoints that `steps` show."""
+    risk, cost = Spline(), Spline().adding(kinks=[0.0])
+    if steps.held.min() < 0 < steps.held.max():
+        risk = risk.adding(kinks=[-scales.centre / scales.position])
+
+    design = _design(steps, weights, scales, risk.bends, cost.bends)
+    negligible = _NEGLIGIBLE * typical_return * float(np.median(weights))
+    found = find_breakpoints(design[:-1], -design[-1], steps.natural(scales), weights, negligible)
+
+    def places(variable: int, power: int) -> list[float]:
+        return [
+            point.place for point in found if (point.variable, point.power) == (variable, power)
+        ]
+
+    return risk.adding(places(0, KNOT), places(0, KINK)), cost.adding(
+        places(1, KNOT), places(1, KINK)
+    )
 
 
 @compiled
 def _design(
-    rows: np.ndarray, position_unit: float, trade_unit: float, weighted: bool
-) -> np.ndarray:
-    """For one agent's replay rows: the weighted columns, the weighted reward, and 1."""
-    design = np.zeros((len(rows), COLUMNS + 2))
-    for i in range(len(rows)):
-        predictor, position, _, reward, _, next_position = rows[i]
-        held = np.float64(next_position) / position_unit
-        trade = (np.float64(next_position) - position) / trade_unit
-        if not (abs(held) < REACH and abs(trade) < REACH and np.isfinite(reward)):
-            continue
-        # The reward's noise grows with the position. The 0.2 allows for the splines' misfit.
-        weight = 1 / np.sqrt(0.2**2 + held**2) if weighted else 1.0
-        per_trade, row = weight * trade_unit / position_unit, design[i]
-        row[GAIN], row[LEVEL] = weight * predictor * held, weight
-        row[RISK_TILT], row[RISK_KINK] = -weight * held, -weight * abs(held)
-        row[COST_TILT], row[COST_KINK] = -per_trade * trade, -per_trade * abs(trade)
-        for k in range(PIECES):
-            row[LONG[k] if held > 0 else SHORT[k]] = -weight * _piece(abs(held), k)
-            row[COST[k]] = -per_trade * _piece(abs(trade), k)
-        row[COLUMNS], row[COLUMNS + 1] = weight * reward / position_unit, 1.0
+    steps: Steps, weights: Floats, scales: Scales, risk_bends: Floats, cost_bends: Floats
+) -> Floats:
+    """The weighted regression [column, step], per natural position. Its last row is the reward."""
+    held = (steps.held - scales.centre) / scales.position
+    trade = steps.trade / scales.trade
+    trade_weights = weights * (scales.trade / scales.position)
+
+    design = np.empty((_SIGNED + len(risk_bends) + len(cost_bends) + 1, len(held)))
+    design[GAIN] = weights * steps.predictor * steps.held / scales.position
+    design[LEVEL] = weights
+    design[RISK_TILT] = -weights * held
+    design[COST_TILT] = -trade_weights * trade
+    column = _SIGNED
+    for bends, x, factors in ((risk_bends, held, weights), (cost_bends, trade, trade_weights)):
+        for start, stop in bends:
+            for step in range(len(x)):
+                design[column, step] = -factors[step] * bend(x[step], start, stop)
+            column += 1
+    design[column] = weights * steps.reward / scales.position
     return design
 
 
-def _solve(gram: np.ndarray, kinked: bool) -> tuple[np.ndarray, float]:
-    """The coefficients, and the standard error of a mean return, from the design's Gram matrix."""
-    if not np.isfinite(gram).all() or gram[-1, -1] < 2 * COLUMNS:
-        return np.zeros(COLUMNS), 0.0  # too few steps to tell anything
-    square, moment, count = gram[:COLUMNS, :COLUMNS], gram[:COLUMNS, -2], gram[-1, -1]
-    square = square + np.diag(1e-10 * square.diagonal() + 1e-12)
-    variance = max(gram[-2, -2] - moment @ np.linalg.solve(square, moment), 0) / (count - COLUMNS)
-    # Where the data are noisy or absent, neighbouring pieces are taken to curve alike.
-    changes = np.diff(np.eye(COLUMNS)[np.r_[SHORT[::-1], LONG]], axis=0)
-    changes = np.r_[changes, np.diff(np.eye(COLUMNS)[COST], axis=0)]
-    root = cholesky(square + (variance / ROUGHNESS**2 + 1e-6) * changes.T @ changes)
+def _priors(risk: Spline, cost: Spline) -> Floats:
+    """Mixes of coefficients [prior, column], each expected to be no larger than a typical return.
+
+    The risk has little tilt, neighbouring bends curve alike, and buying costs much as selling does.
+    """
+    tilt = np.eye(_SIGNED)[RISK_TILT]
+    risk_changes = np.diff(risk.curvatures(), axis=0) / _ROUGHNESS
+    cost_changes = np.diff(cost.curvatures(), axis=0) / _ROUGHNESS
+    asymmetries = (cost.curvatures_at(MIDDLES) - cost.curvatures_at(-MIDDLES)) / _ASYMMETRY
+    return block_diag(tilt, risk_changes, np.vstack([cost_changes, asymmetries]))
+
+
+def _regress(gram: Floats, count: int, priors: Floats) -> tuple[Floats, float]:
+    """The coefficients, and the slope's standard error, from the design's Gram matrix."""
+    square, moment, total = gram[:-1, :-1], gram[:-1, -1], gram[-1, -1]
+    # A trace of ridge, for columns that the data do not reach or that others span.
+    square = square + np.diag(1e-12 * square.diagonal() + 1e-14 * square[LEVEL, LEVEL])
+    plain = np.linalg.solve(square, moment)
+    variance = max(total - moment @ plain, 0) / max(count - len(plain), 1)
+    covariance = variance * np.linalg.inv(square)
+    slope_error = math.sqrt(abs(covariance[GAIN, GAIN]))
+
+    # Each prior is as wide as a typical return, or as far as the data clearly depart from it.
+    typical_return = math.hypot(plain[GAIN], slope_error) or 1.0
+    errors = np.sqrt(abs(np.einsum("pc,cd,pd->p", priors, covariance, priors)))
+    widths = np.maximum(typical_return, abs(priors @ plain) - _CLEAR * errors)
+    # The priors weigh as much as the noise does, and a little even where there is none.
+    priors = priors * (math.sqrt(variance + 1e-8 * typical_return**2) / widths)[:, None]
+    root = cholesky(square + priors.T @ priors)
+
     # Non-negative least squares, in which a coefficient of either sign is the difference of two.
-    signs = block_diag(np.c_[np.eye(4), -np.eye(4)], kinked * np.eye(2), np.eye(3 * PIECES))
-    parts, _ = nnls(root @ signs, solve_triangular(root, moment, trans="T"), maxiter=1000)
-    return signs @ parts, np.sqrt(variance / count)
-
-
-def fit_rewards(
-    rows: np.ndarray, scales: Scales, weighted: bool = True, kinked: bool = True
-) -> RewardModel:
-    """Fit each agent's model to its replay rows [agent, step, field]."""
-    fits = []
-    for own, position_unit, trade_unit in zip(rows, *scales, strict=True):
-        gram = np.zeros((COLUMNS + 2, COLUMNS + 2))
-        for start in range(0, len(own), 2048):
-            design = _design(own[start : start + 2048], position_unit, trade_unit, weighted)
-            gram += design.T @ design
-        fits.append(_solve(gram, kinked))
-    found, doubt = map(np.array, zip(*fits, strict=True))
-    # The cost's tilt, a multiple of the signed trade, adds up to nothing in the long run.
-    cost = Spline(scales.trade, found[:, [COST_TILT, COST_KINK]] * [0, 1], found[:, [*COST, *COST]])
-    risk = Spline(scales.position, found[:, [RISK_TILT, RISK_KINK]], found[:, [*SHORT, *LONG]])
-    return RewardModel(found[:, [GAIN]], cost, risk, doubt[:, None])
+    signs = np.c_[np.eye(len(plain)), -np.eye(len(plain), _SIGNED)]
+    target = solve_triangular(root, moment, trans="T")
+    size = np.linalg.norm(target) or 1.0  # so that its tolerance suits any unit of money
+    parts, _ = nnls(root @ signs, target / size, maxiter=2000)
+    return size * signs @ parts, slope_error

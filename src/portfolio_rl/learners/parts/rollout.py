@@ -1,119 +1,135 @@
-"""Acting with exploration noise, one step after another: the sequential part of training."""
+"""How DDPG acts, with noise, one step after another: the sequential part of its training."""
 
-import math
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
+from torch import Tensor
 
+from portfolio_rl.arrays import Floats
 from portfolio_rl.compiled import compiled, inlined
 from portfolio_rl.learners.market import Market
 from portfolio_rl.learners.networks import kernels
 from portfolio_rl.learners.networks.lanes import at
-from portfolio_rl.learners.networks.neural_policy import compiled_move, compiled_shrink
+from portfolio_rl.learners.networks.neural_policy import compiled_move
+from portfolio_rl.learners.parts.truncated_normal import truncated_normal
 from portfolio_rl.problem.limits import Limits
 
+PAPER_LIMIT = 2.0  # the size of position for which the paper's settings and barrier were made
 
-class Transitions(NamedTuple):
+Array = TypeVar("Array", Floats, Tensor)
+
+
+class Transitions(NamedTuple, Generic[Array]):
     """Steps of experience, each field [agent, step]. `trade` is as asked for, before any limit."""
 
-    predictor: Any
-    position: Any
-    trade: Any
-    reward: Any
-    next_predictor: Any
-    next_position: Any
+    predictor: Array
+    position: Array
+    trade: Array
+    reward: Array
+    next_predictor: Array
+    next_position: Array
 
 
 class Noise(NamedTuple):
     """η = (1 − reversion)·η + size·shock; amplitude·η is added to the trade.
 
-    With `quantiles`, the shock is truncated so that position + trade + η lies within the bound.
+    With `quantiles`, the shock is truncated so that the trade plus η keeps the limits.
     """
 
-    shocks: np.ndarray  # [agent, step], standard normal
-    size: np.ndarray  # [agent]
-    amplitude: np.ndarray  # [step]
-    reversion: float = 1.0
-    quantiles: np.ndarray = np.empty((0, 0))  # [agent, step], uniform
+    shocks: Floats  # [agent, step], standard normal
+    size: float
+    amplitude: Floats  # [step]
+    reversion: float
+    quantiles: Floats  # [agent, step], uniform; or empty
 
 
-@inlined
-def _tail(x: float) -> float:
-    return 0.5 * math.erfc(x / math.sqrt(2))
+class _Path(NamedTuple):
+    """An episode, filled in as it is played."""
+
+    predictors: Floats  # [agent, step + 1]
+    positions: Floats  # [agent, step + 1]
+    trades: Floats  # [agent, step]
+    drift: Floats  # [agent]: the latest η
 
 
-@compiled
-def truncated_normal(low: float, high: float, quantile: float) -> float:
-    """A standard normal within [low, high], by inverting its tail, however far out that is."""
-    sign = 1.0
-    if low + high < 0:
-        sign, low, high = -1.0, -high, -low
-    if low > 30:  # the tail would underflow, and is as good as exponential
-        return sign * min(low - math.log1p(-quantile) / low, high)
-    goal = math.log((1 - quantile) * _tail(low) + quantile * _tail(high))
-    x = min(math.sqrt(-2 * goal), high, 37.0)  # above the root, from where Newton's steps descend
-    for _ in range(50):
-        tail = _tail(x)
-        step = (math.log(tail) - goal) * tail * math.sqrt(2 * math.pi) * math.exp(x * x / 2)
-        x += step
-        if not abs(step) > 1e-3:  # what is left is about its square
-            break
-    return sign * min(max(x, low), high)
+def gearing(limits: Limits) -> float:
+    """The position that a trade of 1 moves. It is 1, unless a cap would leave the actor no room."""
+    return min(1.0, limits.max_trade / PAPER_LIMIT)
+
+
+_compiled_gearing = inlined(gearing)
 
 
 @compiled
-def _act(actors: Any, state: Any, noise: Any, start: int, stop: int) -> None:
-    weights, width, work, zone, bound = actors
-    predictors, positions, trades, drift = state
+def _act(
+    actors: tuple[Floats, int, Floats],
+    limits: Floats,
+    path: tuple,
+    noise: tuple,
+    start: int,
+    stop: int,
+) -> None:
+    """Play the steps from `start` to `stop`. `limits` is [agent, 3]."""
+    weights, width, work = actors
+    predictors, positions, trades, drift = path
     shocks, size, amplitude, reversion, quantiles = noise
     inputs = at(work, 0)
     for step in range(start, stop):
         for agent in range(len(weights)):  # innermost, so that the CPU overlaps the agents
-            position, own = positions[agent, step], at(weights, agent * weights.shape[1])
+            position = positions[agent, step]
             inputs[0], inputs[1] = predictors[agent, step], position
-            trade = compiled_shrink(kernels.single_forward(own, 2, width, inputs), zone[agent])
+            output = kernels.single_forward(at(weights, agent * weights.shape[1]), 2, width, inputs)
+            trade = np.float64(output)
+
+            own = Limits(limits[agent, 0], limits[agent, 1], limits[agent, 2])
+            gear = _compiled_gearing(own)
+            lowest = max(own.low, position - own.max_trade)
+            highest = min(own.high, position + own.max_trade)
             kept, shock = (1 - reversion) * drift[agent], shocks[agent, step]
-            centre = position + trade + kept
-            if quantiles.size and abs(centre + size[agent] * shock) > bound[agent]:
-                low, high = -bound[agent] - centre, bound[agent] - centre
+            aim, spread = position + gear * trade + gear * kept, gear * size
+            if quantiles.size and (aim + spread * shock < lowest or aim + spread * shock > highest):
                 quantile = quantiles[agent, step]
-                shock = truncated_normal(low / size[agent], high / size[agent], quantile)
-            drift[agent] = kept + size[agent] * shock
+                shock = truncated_normal(
+                    (lowest - aim) / spread, (highest - aim) / spread, quantile
+                )
+            drift[agent] = kept + size * shock
+
             trades[agent, step] = trade + amplitude[step] * drift[agent]
-            positions[agent, step + 1] = compiled_move(
-                position, trades[agent, step], Limits(-bound[agent], bound[agent], np.inf)
-            )
+            positions[agent, step + 1] = compiled_move(position, gear * trades[agent, step], own)
 
 
-@dataclass
 class Episode:
-    """The market's next steps, from position 0. Positions, trades and rewards count in `unit`s."""
+    """The market's next steps, from a flat position or the nearest that is allowed.
 
-    market: Market
-    noise: Noise
-    unit: np.ndarray  # [agent]
-    bound: np.ndarray  # [agent]: positions stay within it
-    zone: np.ndarray  # [agent]: the actors' dead zone
+    Positions and rewards count in each agent's `unit`, and so do its `limits`. Trades count in
+    that unit times its `gearing`.
+    """
 
-    def __post_init__(self) -> None:
-        agents, steps = self.noise.shocks.shape
-        self.predictors = self.market.advance(steps)
-        self.positions, self.trades = np.zeros((agents, steps + 1)), np.zeros((agents, steps))
-        self._state = self.predictors, self.positions, self.trades, np.zeros(agents)
-        self._work, self._time = np.empty(0, np.float32), 0
+    def __init__(
+        self, market: Market, noise: Noise, unit: Floats, limits: list[Limits], width: int
+    ) -> None:
+        agents, steps = noise.shocks.shape
+        positions = np.zeros((agents, steps + 1))
+        positions[:, 0] = [own.start for own in limits]
+        self.market, self.noise, self.unit, self.width = market, noise, unit[:, None], width
+        self._limits = np.array(limits)
+        self._path = _Path(
+            market.advance(steps), positions, np.zeros((agents, steps)), np.zeros(agents)
+        )
+        self._work, self._time = kernels.workspace(2, width), 0
 
-    def play(self, weights: np.ndarray, width: int, steps: int) -> Transitions:
+    def play(self, weights: Floats, steps: int) -> Transitions[Floats]:
         """Go on for `steps` steps, or to the episode's end, with actors [agent, weight]."""
-        start, stop = self._time, min(self._time + steps, self.trades.shape[1])
-        if start == 0:
-            self._work = kernels.workspace(2, width)
-        actors = weights, width, self._work, self.zone, self.bound
-        _act(actors, self._state, tuple(self.noise), start, stop)
+        path = self._path
+        start, stop = self._time, min(self._time + steps, path.trades.shape[1])
+        # numba takes plain tuples faster than named ones.
+        actors = weights, self.width, self._work
+        _act(actors, self._limits, tuple(path), tuple(self.noise), start, stop)
         self._time = stop
-        predictors, held = self.predictors[:, start : stop + 1], self.positions[:, start : stop + 1]
-        rewards = self.market.rewards(start, held * self.unit[:, None]) / self.unit[:, None]
-        trades = self.trades[:, start:stop]
+
+        predictors, held = path.predictors[:, start : stop + 1], path.positions[:, start : stop + 1]
+        rewards = self.market.rewards(start, held * self.unit) / self.unit
+        trades = path.trades[:, start:stop]
         return Transitions(
             predictors[:, :-1], held[:, :-1], trades, rewards, predictors[:, 1:], held[:, 1:]
         )

@@ -6,6 +6,7 @@ node `leaves` + s. A node is always summed afresh from its children, so no error
 
 import numpy as np
 
+from portfolio_rl.arrays import Floats, Integers
 from portfolio_rl.compiled import compiled
 from portfolio_rl.learners.networks.kernels import aligned_zeros
 from portfolio_rl.learners.networks.lanes import (
@@ -16,9 +17,11 @@ from portfolio_rl.learners.networks.lanes import (
     sum_of_eight,
 )
 
+_SWEPT = 512  # nodes in the level that a batch sweeps across: about one for each of its draws
+
 
 @compiled
-def _assign(sums: np.ndarray, peaks: np.ndarray, slots: np.ndarray, masses: np.ndarray) -> None:
+def _assign(sums: Floats, peaks: Floats, slots: Integers, masses: Floats) -> None:
     leaves = sums.shape[1] // 2
     nodes = np.empty(slots.shape[1], np.int64)
     for agent in range(len(sums)):
@@ -41,10 +44,9 @@ def _assign(sums: np.ndarray, peaks: np.ndarray, slots: np.ndarray, masses: np.n
 
 
 @compiled
-def _find(sums: np.ndarray, shares: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+def _find(sums: Floats, shares: Floats, size: int, slots: Integers, masses: Floats) -> None:
     leaves, batch = sums.shape[1] // 2, shares.shape[1]
-    slots, masses = np.empty(shares.shape, np.int64), np.empty(shares.shape, np.float32)
-    left, top = np.empty(batch), min(leaves, 512)
+    left, top = np.empty(batch), min(leaves, _SWEPT)
     for agent in range(len(sums)):
         total, nodes = at(sums, agent * sums.shape[1]), at(slots, agent * batch)
         node, passed = top, 0.0
@@ -60,7 +62,6 @@ def _find(sums: np.ndarray, shares: np.ndarray, size: int) -> tuple[np.ndarray, 
         for i in range(batch):
             nodes[i] = min(nodes[i] - leaves, size - 1)  # rounding must not reach an empty slot
             masses[agent, i] = total[leaves + nodes[i]]
-    return slots, masses
 
 
 class SumTree:
@@ -72,17 +73,19 @@ class SumTree:
         self._peaks = aligned_zeros(agents * leaves // 4, float).reshape(agents, -1)
 
     @property
-    def highest(self) -> np.ndarray:
+    def highest(self) -> Floats:
         """Each agent's largest mass, [agent, 1]."""
         return self._peaks[:, 1:2]
 
-    def assign(self, slots: np.ndarray, masses: np.ndarray) -> None:
+    def assign(self, slots: Integers, masses: Floats) -> None:
         """Set the masses of slots [agent, n]."""
         _assign(self._sums, self._peaks, slots, masses)
 
-    def find(self, shares: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    def find(self, shares: Floats, size: int) -> tuple[Integers, Floats]:
         """The slots, among the first `size`, at rising `shares` [agent, n] of the total mass.
 
         Returns their masses too.
         """
-        return _find(self._sums, shares, size)
+        slots, masses = np.empty(shares.shape, np.int64), np.empty(shares.shape, np.float32)
+        _find(self._sums, shares, size, slots, masses)
+        return slots, masses

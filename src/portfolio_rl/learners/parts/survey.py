@@ -1,66 +1,106 @@
-"""Get to know a market from its rewards: trade, refit the reward model, and adjust the scales."""
+"""Get to know a market from its rewards: trade, refit the reward model, and adjust the units."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from portfolio_rl.learners.market import Market
-from portfolio_rl.learners.networks.neural_policy import NeuralPolicy
-from portfolio_rl.learners.parts.exploration import normals
-from portfolio_rl.learners.parts.replay import UniformBuffer
-from portfolio_rl.learners.parts.reward_model import RewardModel, fit_rewards
-from portfolio_rl.learners.parts.rollout import Episode, Noise, Transitions
-from portfolio_rl.learners.parts.scales import Scales, natural_scales
+from portfolio_rl.learners.networks.kernels import matrix_shapes
+from portfolio_rl.learners.networks.proximal_policy import ProximalPolicy
+from portfolio_rl.learners.parts.reward_model import Steps, fit_rewards
+from portfolio_rl.learners.parts.scales import RewardParts, Scales, rescale
 from portfolio_rl.problem.limits import Limits
 from portfolio_rl.problem.random_streams import Generators
 
-PROBE = 800  # steps
-_PROBE_ROUNDS = 8
-_ZOOM = 8  # the most that a scale changes at once, which is as far as a spline can be trusted
-_IDLE = NeuralPolicy(np.zeros((3, 4)), np.zeros((5, 4)), np.zeros((5, 1)), 0.0, Limits())
+PROBE = 1600  # steps of random trading
+_PROBE_ROUND = 100  # steps between refits; sixteen rounds reach any unit that `train` accepts
+_PROBE_REACH = 3.0  # natural units
+_EPISODE = 5000  # steps at most
+_EPISODES_AT_ONCE = 32
+
+
+def _idle(box: Limits) -> ProximalPolicy:
+    """The policy that never trades within `box`."""
+    first, second, third = (np.zeros(shape) for shape in matrix_shapes(2, 4))
+    free = np.array([[-box.largest_trade, 0.0, 0.0, box.largest_trade], np.zeros(4)])
+    riskless = np.array([[box.low, box.high], [0.0, 0.0]])
+    return ProximalPolicy(first, second, third, box.low, 1.0, free, riskless, box)
 
 
 class Survey:
-    """Each agent's transitions so far, in the problem's units, and what they tell."""
+    """Each agent's steps so far, in the problem's units, and what they tell.
 
-    model: RewardModel
+    `predictors` is [agent, step + 1]; `trades`, `held` and `rewards` are [agent, step]. The first
+    `size` steps are filled. `scales` and `parts` have an entry for each agent.
+    """
 
     def __init__(
         self,
         market: Market,
         generators: Generators,
-        replay: UniformBuffer,
+        capacity: int,
+        *,
         memory: int | None = None,
-        **fitting: bool,
+        weighted: bool = True,
+        kinked: bool = True,
     ) -> None:
-        self.market, self.generators, self.replay = market, generators, replay
-        self.memory, self.fitting = memory or 0, fitting
-        self.scales = Scales(*np.full((2, len(generators)), min(1.0, market.limit)))
+        self.market, self.generators = market, generators
+        self.memory, self.weighted, self.kinked = memory or capacity, weighted, kinked
+        self.predictors = np.zeros((len(generators), capacity + 1))
+        self.trades, self.held, self.rewards = np.zeros((3, len(generators), capacity))
+        self.size = 0
+        self.parts: list[RewardParts] = []
+        self.scales = [Scales.first_guess(market.limits)] * len(generators)
 
-    def probe(self, steps: int = PROBE) -> Scales:
-        """Trade at random, zooming in or out until the sizes suit the problem."""
-        rounds = max(1, min(_PROBE_ROUNDS, steps * _PROBE_ROUNDS // PROBE))
-        for length in np.diff(np.linspace(0, steps, rounds + 1).astype(int)):
-            self.trade([_IDLE] * len(self.generators), length, exploration=1.0)
+    def probe(self, steps: int) -> None:
+        """Trade at random, and zoom in or out until the units suit the problem."""
+        rounds = max(1, steps // _PROBE_ROUND)
+        for index in range(1, rounds + 1):
+            boxes = [scales.box(self.market.limits, _PROBE_REACH) for scales in self.scales]
+            self.trade([_idle(box) for box in boxes], steps * index // rounds, exploration=1.0)
             self.refit()
-        return self.scales
 
-    def trade(self, policies: Sequence[NeuralPolicy], steps: int, exploration: float) -> None:
-        """Follow the policies for one episode, with independent normal noise on the trades."""
-        size = exploration * self.scales.trade
-        noise = Noise(normals(self.generators, steps), size, np.ones(steps))
-        bound = np.minimum(3 * self.scales.position, self.market.limit)
-        zones = np.array([policy.zone for policy in policies])
-        episode = Episode(self.market, noise, np.ones_like(bound), bound, zones)
-        weights = np.stack([policy.weights for policy in policies])
-        self.replay.add(episode.play(weights, policies[0].width, steps))
+    def trade(self, policies: Sequence[ProximalPolicy], until: int, exploration: float) -> None:
+        """Follow the policies until there are so many steps, with normal noise on the trades.
+
+        The noise's size is `exploration` natural trades. Each episode starts at the centre.
+        """
+        while (wanted := until - self.size) > 0:
+            length = min(wanted, _EPISODE)
+            self._play(policies, min(wanted // length, _EPISODES_AT_ONCE), length, exploration)
+
+    def _play(
+        self, policies: Sequence[ProximalPolicy], episodes: int, length: int, exploration: float
+    ) -> None:
+        """Episodes that follow one another in the market, but are computed side by side."""
+        predictors = self.market.advance(episodes * length)
+        self.predictors[:, self.size : self.size + episodes * length + 1] = predictors
+
+        positions = np.empty((episodes, len(policies), length + 1))
+        for agent, policy in enumerate(policies):
+            scales, generator = self.scales[agent], self.generators[agent]
+            paths = predictors[agent, :-1].reshape(episodes, length).T
+            noise = exploration * scales.trade * generator.standard_normal(paths.shape)
+            positions[:, agent] = policy.follow(paths, scales.centre, policy.limits, noise).T
+
+        for episode, passed in enumerate(positions):
+            steps = slice(self.size, self.size + length)
+            self.trades[:, steps] = np.diff(passed)
+            self.held[:, steps] = passed[:, 1:]
+            self.rewards[:, steps] = self.market.rewards(episode * length, passed)
+            self.size += length
 
     def refit(self) -> None:
-        rows = self.replay.rows[:, : self.replay.size]
-        self.model = model = fit_rewards(rows[:, -self.memory :], self.scales, **self.fitting)
-        predictors = Transitions(*rows.T).predictor.T
-        # Noise looks like a penalty and would shrink the scales for ever, so hope makes up for it.
-        hope = 1 + 3 * model.doubt
-        found = natural_scales(predictors, model.cost, model.risk, self.market.limit, hope)
-        known = np.array(self.scales)
-        self.scales = Scales(*np.clip(found, known / _ZOOM, known * _ZOOM))
+        """Fit each agent's reward model, and move to the units that it suggests."""
+        limits = self.market.limits
+        remembered = slice(max(self.size - self.memory, 0), self.size)
+        parts = []
+        for agent, scales in enumerate(self.scales):
+            fields = self.predictors, self.trades, self.held, self.rewards
+            steps = Steps(*(field[agent, remembered] for field in fields))
+            last_slope = self.parts[agent].slope if self.parts else 0.0
+            model = fit_rewards(steps, scales, last_slope, self.weighted, self.kinked)
+            seen = self.predictors[agent, : self.size]
+            self.scales[agent] = rescale(scales, model.parts(scales.box(limits)), seen, limits)
+            parts.append(model.parts(self.scales[agent].box(limits)))
+        self.parts = parts
