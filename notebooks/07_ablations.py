@@ -180,8 +180,8 @@ chapter.claim(td3["after"] < 95, "it stays more than five points short")
 # | Variant | What it gives up |
 # |---|---|
 # | No critic | the value of the state after the trade: it maximises the fitted reward of one step |
-# | No kink | the corner at 0 of the fitted cost and risk, and with it the dead zone |
-# | No dead zone | the actor's flat stretch, though the model keeps its kink |
+# | No kink | the corners of the fitted cost and risk, and with them the dead zone |
+# | No dead zone | the actor's proximal step, though the model keeps its kink |
 # | No noise weights | trusting rewards more where the position, and so the noise, is small |
 # | Short memory | pooling all rewards: the model is fitted to the latest 10,000 |
 

@@ -9,7 +9,7 @@ import lazy_loader
 
 from portfolio_rl.runs import sources  # noqa: F401  # reads the library's files before any loads
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 for _id, _name in [

@@ -92,7 +92,7 @@ def score(
     if reference is None:
         optimum = _optimum(problem)
         # The body of a user's own function may have changed since the last call.
-        draw = _Sample if (problem.cost + problem.risk).is_custom else _kept_sample
+        draw = _Sample if (problem.cost + problem.risk).may_change else _kept_sample
         sample = draw(noiseless, optimum.policy, stream, paths, steps)
     else:
         optimum = None

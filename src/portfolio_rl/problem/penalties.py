@@ -25,8 +25,13 @@ class Term(ABC):
 
     @property
     def is_custom(self) -> bool:
-        """Whether any part is known only by its values, as a user's own function is."""
+        """Whether any part is known only by its values, with no formula for its slope."""
         return not all(isinstance(part, Power | Short) for part in self.terms)
+
+    @property
+    def may_change(self) -> bool:
+        """Whether any part is a user's own function, so that no result about it can be cached."""
+        return not all(isinstance(part, Power | Short | Outside) for part in self.terms)
 
     def __add__(self, other: "Term") -> "Sum":
         if not isinstance(other, Term):

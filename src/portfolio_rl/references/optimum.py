@@ -41,7 +41,7 @@ def solve(problem: Problem, *, tolerance: float = 4.5e-4) -> Optimum:
     check_problem(problem)
     tolerance = checked("tolerance", tolerance, TOLERANCE)
     problem = replace(problem, noise=0)
-    if (problem.cost + problem.risk).is_custom:  # its function may have changed since last time
+    if (problem.cost + problem.risk).may_change:
         return solve_afresh(problem, tolerance)
     return _solve_once(problem, tolerance)
 

@@ -39,6 +39,8 @@ from .studies import PAPER_NOISE as PAPER_NOISE
 from .studies import POST_DECISION_VARIANTS as POST_DECISION_VARIANTS
 from .studies import PROBLEMS as PROBLEMS
 from .studies import RANDOM_PROBLEMS as RANDOM_PROBLEMS
+from .studies import RANDOM_STEPS as RANDOM_STEPS
+from .studies import RANDOM_TWISTS as RANDOM_TWISTS
 from .studies import SPREAD_AND_IMPACT as SPREAD_AND_IMPACT
 from .studies import entries as entries
 from .style import COLOURS as COLOURS

@@ -29,7 +29,7 @@ def share_scores(folder: Path) -> None:
 def shared_score(problem: Problem, policies: list[Policy]) -> pd.DataFrame:
     """`score`, with rows numbered from 0. Outside a build, nothing is remembered."""
     folder = os.environ.get(FOLDER_VARIABLE)
-    if (problem.cost + problem.risk).is_custom:  # an edit to a user's function would go unseen
+    if (problem.cost + problem.risk).may_change:
         folder = None
     remembering_score = joblib.Memory(folder, verbose=0).cache(score)
     return remembering_score(problem, policies).reset_index(drop=True)
