@@ -17,6 +17,11 @@ _move = inlined(move)
 
 
 @inlined
+def _between(start: float, end: float, share: float) -> float:
+    return (1 - share) * start + share * end
+
+
+@inlined
 def _find_cell(nodes: Floats, x: float, first: int, last: int) -> int:
     """The last index from `first` to `last` whose node is at most x, else `first`."""
     while first < last:
@@ -29,7 +34,9 @@ def _find_cell(nodes: Floats, x: float, first: int, last: int) -> int:
 
 
 @inlined
-def _cross_line(trades: Floats, costs: Floats, value: float, tilt: float) -> tuple[float, float]:
+def _cross_line(
+    trades: Floats, marginal_costs: Floats, value: float, tilt: float
+) -> tuple[float, float]:
     """The trade at which the marginal cost meets the line value + tilt·trade, and their height.
 
     No trade goes beyond the table. At its ends, the height is the line's.
@@ -37,26 +44,27 @@ def _cross_line(trades: Floats, costs: Floats, value: float, tilt: float) -> tup
     k, size = 0, len(trades) - 1
     while size > 1:  # a binary search without branches, for the last node below the line
         half = size >> 1
-        k += half * (costs[k + half] - tilt * trades[k + half] <= value)
+        k += half * (marginal_costs[k + half] - tilt * trades[k + half] <= value)
         size -= half
-    below = value + tilt * trades[k] - costs[k]
-    above = costs[k + 1] - tilt * trades[k + 1] - value
+    below = value + tilt * trades[k] - marginal_costs[k]
+    above = marginal_costs[k + 1] - tilt * trades[k + 1] - value
     if below <= 0:
         return trades[k], value + tilt * trades[k]
     if above <= 0:
         return trades[k + 1], value + tilt * trades[k + 1]
     left, right = above / (below + above), below / (below + above)
-    return left * trades[k] + right * trades[k + 1], left * costs[k] + right * costs[k + 1]
+    trade = left * trades[k] + right * trades[k + 1]
+    return trade, left * marginal_costs[k] + right * marginal_costs[k + 1]
 
 
 @inlined
 def _best_trade(
     holdings: Floats,
-    values: Floats,
+    marginal_values: Floats,
     row: int,
     blend: float,
     trades: Floats,
-    costs: Floats,
+    marginal_costs: Floats,
     position: float,
     cell: int,
 ) -> tuple[float, float, int]:
@@ -67,11 +75,11 @@ def _best_trade(
     """
     first, last = 0, len(holdings) - 2
     while True:
-        left = (1 - blend) * values[row, cell] + blend * values[row + 1, cell]
-        right = (1 - blend) * values[row, cell + 1] + blend * values[row + 1, cell + 1]
+        left = _between(marginal_values[row, cell], marginal_values[row + 1, cell], blend)
+        right = _between(marginal_values[row, cell + 1], marginal_values[row + 1, cell + 1], blend)
         tilt = min((right - left) / (holdings[cell + 1] - holdings[cell]), 0.0)
         value = left + tilt * (position - holdings[cell])
-        trade, height = _cross_line(trades, costs, value, tilt)
+        trade, height = _cross_line(trades, marginal_costs, value, tilt)
         if position + trade < holdings[cell] and cell > first:
             last = cell - 1
         elif position + trade > holdings[cell + 1] and cell < last:
@@ -84,41 +92,45 @@ def _best_trade(
 @compiled
 def respond_on_grid(
     holdings: Floats,
-    values: Floats,
+    marginal_values: Floats,
     trades: Floats,
-    costs: Floats,
+    marginal_costs: Floats,
     positions: Floats,
     best_trades: Floats,
     value_slopes: Floats,
 ) -> None:
-    """Fill in the best trade and ∂V/∂π, for each row of `values` and each of rising `positions`.
+    """Fill in the best trade and ∂V/∂π, for each row of marginal values, at rising `positions`.
 
     Positions stay within `holdings`. By the envelope theorem, ∂V/∂π is the marginal value where
     the trade ends, or the marginal cost where an end of `holdings` cuts the trade short.
     """
     zero = np.searchsorted(trades, 0.0)
-    bid, ask = costs[zero], costs[zero + 1]  # between these marginal values, no trade pays
-    cost_to_top = np.interp(holdings[-1] - positions, trades[zero + 1 :], costs[zero + 1 :])
-    cost_to_bottom = np.interp(holdings[0] - positions, trades[: zero + 1], costs[: zero + 1])
-    linear = trades[(costs >= bid - 1e-14 * abs(bid)) & (costs <= ask + 1e-14 * abs(ask))]
+    sales, purchases = slice(zero + 1), slice(zero + 1, None)
+    bid, ask = marginal_costs[zero], marginal_costs[zero + 1]  # between these, no trade pays
+    cost_to_top = np.interp(holdings[-1] - positions, trades[purchases], marginal_costs[purchases])
+    cost_to_bottom = np.interp(holdings[0] - positions, trades[sales], marginal_costs[sales])
+    lowest, highest = bid - 1e-14 * abs(bid), ask + 1e-14 * abs(ask)  # allowing for rounding
+    linear = trades[(marginal_costs >= lowest) & (marginal_costs <= highest)]
     cells = np.searchsorted(holdings[1:-1], positions)
     shares = (positions - holdings[cells]) / np.diff(holdings)[cells]
 
-    for i in range(len(values)):
-        row = min(i, len(values) - 2)
+    for i in range(len(marginal_values)):
+        row = min(i, len(marginal_values) - 2)
+        blend = float(i - row)
         cell, trade, slope, end = 0, 0.0, 0.0, 0.0
         for j, position in enumerate(positions):
-            worth = (1 - shares[j]) * values[i, cells[j]] + shares[j] * values[i, cells[j] + 1]
+            here = cells[j]
+            worth = _between(marginal_values[i, here], marginal_values[i, here + 1], shares[j])
             # While the cost is linear, a trade ends where that from the position before did.
             still_buying = position < end and 0 < trade < linear[-1]
             still_selling = trade < 0 and end - position >= linear[0]
             if bid <= worth <= ask:
-                trade, slope, end, cell = 0.0, worth, position, cells[j]
+                trade, slope, end, cell = 0.0, worth, position, here
             elif still_buying or still_selling:
                 trade = end - position
             else:
                 trade, slope, cell = _best_trade(
-                    holdings, values, row, float(i - row), trades, costs, position, cell
+                    holdings, marginal_values, row, blend, trades, marginal_costs, position, cell
                 )
                 end = position + trade
 
@@ -147,7 +159,7 @@ def _within_limits(trade: float, position: float, limits: Limits) -> float:
 @compiled
 def trade_in_states(tables: Tables, predictors: Floats, positions: Floats, result: Floats) -> None:
     """Fill `result` with a policy's trade in each state, or NaN if the state is not finite."""
-    rows, holdings, values, trades, costs, limits = tables
+    rows, holdings, marginal_values, trades, marginal_costs, limits = tables
     for i, position in enumerate(positions):
         place = (predictors[i] - rows[0]) / (rows[1] - rows[0])
         if not np.isfinite(place + position):
@@ -155,7 +167,9 @@ def trade_in_states(tables: Tables, predictors: Floats, positions: Floats, resul
             continue
         row = int(min(max(place, 0.0), len(rows) - 2.0))
         cell = _find_cell(holdings, position, 0, len(holdings) - 2)
-        trade, _, _ = _best_trade(holdings, values, row, place - row, trades, costs, position, cell)
+        trade, _, _ = _best_trade(
+            holdings, marginal_values, row, place - row, trades, marginal_costs, position, cell
+        )
         result[i] = _within_limits(trade, position, limits)
 
 

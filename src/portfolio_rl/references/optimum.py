@@ -19,19 +19,23 @@ from portfolio_rl.references.scaled_problem import scaled
 from portfolio_rl.references.table_policy import TablePolicy
 
 TOLERANCE = Rule("a number from 1e-6 to 0.1", lambda x: 1e-6 <= x <= 0.1)
+_DEFAULT_TOLERANCE = 4.5e-4  # keeps the error under 0.05% of the reward, with a margin
 _ROUNDING = 1e-12  # the error stated for a formula, as a share of its result
 
 
 @dataclass(frozen=True, eq=False)
 class Optimum:
-    """The best policy and its long-run reward per step, which is within `error` of the truth."""
+    """The best policy and its long-run reward per step.
+
+    `error` is a cautious estimate of how far `reward` is from the truth. It is not a proven bound.
+    """
 
     policy: TablePolicy = field(repr=False)
     reward: float
     error: float
 
 
-def solve(problem: Problem, *, tolerance: float = 4.5e-4) -> Optimum:
+def solve(problem: Problem, *, tolerance: float = _DEFAULT_TOLERANCE) -> Optimum:
     """Find the optimum of a problem with convex penalties. Return noise does not change it.
 
     `.error` is at most `tolerance` times the reward, unless the reward is next to nothing. A

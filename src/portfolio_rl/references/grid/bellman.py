@@ -40,7 +40,7 @@ class Bellman:
     problem: ScaledProblem
     quadrature: Quadrature
     holdings: Floats
-    cost_table: tuple[Floats, Floats]
+    cost_table: tuple[Floats, Floats]  # trades, and the marginal cost at each
     discount: float
 
     @cached_property
@@ -58,8 +58,8 @@ class Bellman:
     @cached_property
     def no_trade_values(self) -> Floats:
         """The two marginal values between which no trade pays: the cost's slopes at 0."""
-        trades, costs = self.cost_table
-        return costs[trades == 0]
+        trades, marginal_costs = self.cost_table
+        return marginal_costs[trades == 0]
 
     def respond(self, values: Floats, positions: Floats) -> Response:
         """The response at every point of the predictor's grid."""
@@ -91,18 +91,19 @@ class Bellman:
         return exact.clip(-steepest, steepest)
 
     def gains(self, values: Floats) -> Floats:
-        """At each point, what the best trade from the anchor adds in value, less its extra cost.
-
-        Being at the anchor is worth as much on average now as a step later. So the mean of these
-        gains is what the optimum earns per step, over and above staying there.
-        """
+        """At each point, the value that the best trade from the anchor adds, net of its cost."""
         problem = self.problem
         trades = self.respond(values, np.array([problem.anchor])).trades[:, 0]
         rows = self.quadrature.to_points @ values
         added = self.value_from_anchor(rows, problem.anchor + trades)
         return added - (problem.cost(trades) - problem.idle_cost)
 
-    def mean_gain(self, values: Floats) -> float:
+    def excess_reward(self, values: Floats) -> float:
+        """What the optimum earns per step, over and above idling at the anchor.
+
+        Being at the anchor is worth as much on average now as a step later. So this is the mean of
+        what the best trade from there adds.
+        """
         return float(self.quadrature.weights @ self.gains(values))
 
     def value_from_anchor(self, rows: Floats, ends: Floats) -> Floats:

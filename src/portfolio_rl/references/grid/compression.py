@@ -24,9 +24,9 @@ def compact_policy(stage: Stage, tolerance: float) -> TablePolicy:
 
     span = stage.bellman.span
     with np.errstate(all="ignore"):
-        trades, costs = problem.cost_table(span, _COST_REACH * span, tolerance / 4)
+        trades, marginal_costs = problem.cost_table(span, _COST_REACH * span, tolerance / 4)
     values = values[:, kept].astype(np.float32)
-    return TablePolicy(predictors, holdings[kept], values, trades, costs, problem.limits)
+    return TablePolicy(predictors, holdings[kept], values, trades, marginal_costs, problem.limits)
 
 
 def _slack(predictors: Floats, tolerance: float) -> Floats:

@@ -49,9 +49,12 @@ def _one_tail(nodes: Floats, outward: Floats, inward: Floats, drift: Floats) -> 
 
 
 def far_edge_weights(bellman: Bellman, values: Floats) -> Floats:
-    """Extra weight for the cells inside a no-trade zone.
+    """Extra weight for the cells inside a no-trade zone. It is a heuristic, and bounds nothing.
 
-    The zone's far edge is seldom met, so it hardly moves the reward. But `band` reports it.
+    The zone's far edge is seldom met, so it hardly moves the reward. But `TablePolicy.band` reports
+    it. A predictor that sells from the anchor has its whole zone below the anchor. So a cell below
+    counts by the chance of such a predictor, squared to favour the common ones, times the chance
+    that the cell is not bought from, which fades beyond the zones. Cells above mirror this.
     """
     buys, sells = bellman.chances_of_trading(values)
     anchor = bellman.anchor_index

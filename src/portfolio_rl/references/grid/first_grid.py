@@ -11,11 +11,13 @@ from portfolio_rl.references.grid.quadrature import Quadrature
 from portfolio_rl.references.grid.ranges import Ranges
 from portfolio_rl.references.scaled_problem import ScaledProblem
 
+COST_TABLE_FINENESS = 100  # the cost's slopes are cheap to tabulate, so they get tolerance/100
+
 _INTERVALS = 64  # of the predictor
 _WIDENING = 3  # the factor by which a range that is too narrow grows
 _SELDOM = 1e-8  # the share of steps in which the end of the range may stop a trade
 _APPROACH_NODES = 10  # from where trading starts towards the anchor, each half as far as the last
-_ACCURACY = 0.01  # as a share of the gain: enough to tell where positions go
+_ACCURACY = 0.01  # as a share of the excess reward: enough to tell where positions go
 
 
 def first_grid(
@@ -36,16 +38,15 @@ def first_grid(
         previous, holdings = holdings, _holdings(problem, ends, min(guess, ranges.usual_distance))
         values = np.array([np.interp(holdings, previous, row) for row in values])
         span = float(np.ptp(holdings))
-        # The cost's slopes are cheap to tabulate, so they take little of the tolerance.
-        cost_table = problem.cost_table(span, span, tolerance / 100)
+        cost_table = problem.cost_table(span, span, tolerance / COST_TABLE_FINENESS)
         bellman = Bellman(problem, quadrature, holdings, cost_table, discount)
 
-        values, gain = _solve_roughly(bellman, values, ranges)
+        values, excess = _solve_roughly(bellman, values, ranges)
 
         stopped = tail_probabilities(bellman, values).ends
         # A stopped trade loses about its size, so a rare but huge one can still use up a
         # thousandth of the tolerance.
-        matters = (stopped > _SELDOM) | (stopped * ends > tolerance * gain / 1000)
+        matters = (stopped > _SELDOM) | (stopped * ends > tolerance * excess / 1000)
         too_narrow = matters & (ends < widest)
         if not too_narrow.any():
             return bellman, values
@@ -53,15 +54,15 @@ def first_grid(
 
 
 def _solve_roughly(bellman: Bellman, values: Floats, ranges: Ranges) -> tuple[Floats, float]:
-    """Marginal values and their gain. The goal is a share of the gain, so it falls with it."""
+    """Marginal values and their excess reward. The goal is a share of that, and falls with it."""
     nearness = ranges.nearness(bellman.midpoints)
-    negligible = ranges.negligible_gain(bellman.span)
-    gain = max(bellman.mean_gain(values), negligible)
+    negligible = ranges.negligible_excess(bellman.span)
+    excess = max(bellman.excess_reward(values), negligible)
     while True:
-        values = converge(bellman, values, _ACCURACY * gain, nearness).values
-        assumed, gain = gain, max(bellman.mean_gain(values), negligible)
-        if not gain < assumed / 2:
-            return values, gain
+        values = converge(bellman, values, _ACCURACY * excess, nearness).values
+        assumed, excess = excess, max(bellman.excess_reward(values), negligible)
+        if not excess < assumed / 2:
+            return values, excess
 
 
 def _guess_distance(problem: ScaledProblem, ranges: Ranges) -> float:

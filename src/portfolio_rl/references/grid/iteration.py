@@ -20,6 +20,10 @@ _UPDATES = 100_000_000  # of states in one call, which sets the number of restar
 _STALLED = 0.7  # the share of the error left after a restart, above which little is being gained
 _ROUNDING = 1e-13  # a residual this small, beside the marginal value, is as good as 0
 _LONGEST_HOLD = 1e6  # steps, for a position from which the policy so far never trades
+# The parts of `_longest_steps`. They steer the iteration, and play no part in its test of an error.
+_LEAST_CAP = 0.5  # half of a typical predictor's return, so that values near 0 can move
+_CAP_PER_SPREAD = 0.1  # so that a wide no-trade zone is crossed in about ten steps
+_CAP_PER_LEVEL = 0.3  # so that large values, as under a steep risk, can move geometrically
 
 
 class Iterate(NamedTuple):
@@ -28,45 +32,49 @@ class Iterate(NamedTuple):
     backups: int  # the work done to find it
 
 
-def converge(bellman: Bellman, values: Floats, goal: float, tails: Floats) -> Iterate:
+def converge(bellman: Bellman, values: Floats, goal: float, cell_weights: Floats) -> Iterate:
     """Iterate from `values` until the error is within `goal`, or else return the best iterate.
 
-    The residuals in each cell count by its entry in `tails`. With 1, the error is a strict bound.
+    The residuals in each cell count by its weight, from 0 to 1. With 1, the error is a bound.
     """
-    weights = _state_weights(bellman, tails)
+    weights = _state_weights(bellman, cell_weights)
     root_weights = np.sqrt(weights)
     rounding = _ROUNDING * np.vdot(weights, 1 + np.abs(values))
     backup = bellman.backup(bellman.holdings)
-    best, least, backups = values, np.inf, 0
+    best, least_error = values, np.inf
+    backups = 0
     states = len(bellman.quadrature.points) * len(bellman.holdings)
     for _ in range(np.clip(_UPDATES // (_MEMORY * states), 4, 40)):
-        anderson, slow_part, least_before = _Anderson(values.size), None, least
+        anderson = _Anderson(values.size)
+        error_at_restart = least_error
+        slow_part = None  # made once in each restart, and only if a step is needed
         for _ in range(_MEMORY):
             residuals = backup(values) - values
             error = max(float(np.vdot(weights, np.abs(residuals)) - rounding), 0.0)
             backups += 1
             if error <= goal:
                 return Iterate(values, error, backups)
-            if error < least:
-                best, least = values, error
+            if error < least_error:
+                best, least_error = values, error
             if slow_part is None:
                 slow_part, longest = _slow_part(bellman, values), _longest_steps(bellman, values)
             shift = slow_part(residuals)
             step = residuals + shift.clip(-longest, longest)
             values = anderson.combine(values + step, root_weights * step)
-        if least > _STALLED * least_before and (np.abs(shift) > longest).any():
-            values = _bracket(bellman, values)
-            backups += 3 * _MEMORY
-    return Iterate(best, least, backups)
+        if least_error > _STALLED * error_at_restart and (np.abs(shift) > longest).any():
+            values = _damped_newton(bellman, values)
+            backups += 3 * _MEMORY  # a step is one backup, and two responses for its slow part
+    return Iterate(best, least_error, backups)
 
 
 def _longest_steps(bellman: Bellman, values: Floats) -> Floats:
     """A cap for each holding, since the equation is linear only until trading starts or stops."""
     level = np.abs(bellman.quadrature.knot_weights @ values)
-    return 0.5 + 0.1 * np.ptp(bellman.no_trade_values) + 0.3 * level
+    spread = np.ptp(bellman.no_trade_values)
+    return _LEAST_CAP + _CAP_PER_SPREAD * spread + _CAP_PER_LEVEL * level
 
 
-def _bracket(bellman: Bellman, values: Floats) -> Floats:
+def _damped_newton(bellman: Bellman, values: Floats) -> Floats:
     """Bring the values near a solution, where Anderson's method has stalled.
 
     It stalls where nothing trades, since the residual then stays the same however far the values
@@ -83,10 +91,10 @@ def _bracket(bellman: Bellman, values: Floats) -> Floats:
     return values
 
 
-def _state_weights(bellman: Bellman, tails: Floats) -> Floats:
+def _state_weights(bellman: Bellman, cell_weights: Floats) -> Floats:
     """How much each residual [knot, holding] counts: its chance, times the width it stands for."""
     knots = bellman.quadrature.knot_weights[:, None]
-    cells = np.minimum(knots, tails * knots.max()) * np.diff(bellman.holdings)
+    cells = np.minimum(knots, cell_weights * knots.max()) * np.diff(bellman.holdings)
     weights = np.zeros((len(knots), len(bellman.holdings)))
     weights[:, :-1] += cells / 2
     weights[:, 1:] += cells / 2

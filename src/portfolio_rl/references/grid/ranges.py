@@ -37,7 +37,7 @@ class _Side:
         slopes = rises / np.diff(self.distances[: len(penalties)])
         return np.maximum.accumulate(np.nan_to_num(slopes, nan=np.inf, posinf=np.inf))
 
-    def free_gains(self, returns: Floats, within: float) -> Floats:
+    def free_excess(self, returns: Floats, within: float) -> Floats:
         farthest = np.searchsorted(self.distances, within).clip(max=len(self.distances) - 1)
         best = np.searchsorted(self.risk_slopes, self.sign * returns).clip(max=farthest)
         return self.sign * returns * self.distances[best] - (self.risks[best] - self.risks[0])
@@ -76,9 +76,9 @@ class Ranges:
         self._sides = _Side(problem, -1), _Side(problem, 1)
         self.room = np.array([side.room for side in self._sides])  # from the anchor to the limits
 
-    def free_gains(self, returns: Floats, within: float = np.inf) -> Floats:
+    def free_excess(self, returns: Floats, within: float = np.inf) -> Floats:
         """What a free trader adds in a step to staying at the anchor, `within` a distance of it."""
-        below, above = (side.free_gains(returns, within) for side in self._sides)
+        below, above = (side.free_excess(returns, within) for side in self._sides)
         return np.maximum(below, above)
 
     def extents(self, slope: float, cost_share: float = 0.0) -> Floats:
@@ -97,7 +97,7 @@ class Ranges:
     def predictor_reach(self) -> float:
         """A size of predictor beyond which lies under a billionth of a free trader's reward."""
         predictors = np.arange(-_MOST_REACH, _MOST_REACH + 1)
-        shares = self.free_gains(predictors) * np.exp(-0.5 * predictors**2)
+        shares = self.free_excess(predictors) * np.exp(-0.5 * predictors**2)
         # Where rare predictors earn the most, costs can take that away. So compare with usual ones.
         usual = shares[np.abs(predictors) <= 2].max() or shares.max()
         matter = predictors[shares > 1e-9 * usual]
@@ -114,11 +114,11 @@ class Ranges:
         distances = np.abs(positions - self._problem.anchor)
         return np.minimum(10 * self.usual_distance / distances, 1) ** 2
 
-    def negligible_gain(self, span: float) -> float:
-        """A gain too small to be worth finding to a tolerance, for holdings that have this `span`.
+    def negligible_excess(self, span: float) -> float:
+        """An excess reward too small to find to a tolerance, on holdings of this `span`.
 
         It is a millionth of three things: what a predictor of 1 earns a free trader, what it earns
-        on a position of 1, and the reward of standing still, whose rounding hides a smaller gain.
+        on a position of 1, and the reward of standing still, whose rounding hides anything less.
         """
-        free = self.free_gains(np.array([-1.0, 1.0]), within=span).mean()
+        free = self.free_excess(np.array([-1.0, 1.0]), within=span).mean()
         return _NEGLIGIBLE * float(free + min(span, 1.0) + abs(self._problem.idle_reward))
