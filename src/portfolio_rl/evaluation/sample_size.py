@@ -16,7 +16,9 @@ from portfolio_rl.problem.policies import Policy
 from portfolio_rl.problem.random_streams import Stream
 from portfolio_rl.problem.simulation import follow
 
-SHORTFALL, MARGIN = 0.03, 0.0025  # the 95% interval aimed at, for a policy that falls this short
+# The 95% interval aimed at, for a policy that falls this short. It is narrower on purpose than the
+# ±0.003 that `score` promises: the pilot is noisy, and agents do not err just as its copies do.
+SHORTFALL, MARGIN = 0.03, 0.0025
 FEWEST, MOST = 2**21, 2**26  # steps over all paths
 _AFFORDABLE = 2**23  # steps beyond which the control variate is tried
 _FEWEST_PATHS = 64  # so that their variance is well estimated
@@ -29,6 +31,8 @@ _OFF_CENTRE = 0.5  # a mean position this many standard deviations from 0 calls 
 _STILL = 1e-6  # a spread below this share of the position's size is rounding
 _PILOT_PATHS = 32
 _PILOT_SHARE = 8  # the pilot stops at an eighth of the paths that it finds to be needed
+# Two ways to misread the predictor. Their sizes matter little, as the loss is scaled to SHORTFALL.
+_MISREAD_SCALE, _MISREAD_SHIFT = 1.2, 0.2
 _LEAST_SHORTFALL = 0.01  # a smaller one is too uncertain to scale a variance by
 
 
@@ -94,12 +98,13 @@ def choose_paths(problem: Problem, reference: Policy, plan: Plan) -> tuple[Plan,
     It does where trades are rare. Elsewhere it may add more variance than it removes.
     """
     needed = _pilot_study(problem, reference, plan, _AFFORDABLE)
-    if needed * plan.steps_per_path > _AFFORDABLE:
+    if needed is None or needed * plan.steps_per_path > _AFFORDABLE:
         controlled = plan._replace(controlled=True)
-        if _pilot_study(problem, reference, controlled, _AFFORDABLE) < needed:
+        with_control = _pilot_study(problem, reference, controlled, _AFFORDABLE)
+        if with_control is not None and (needed is None or with_control < needed):
             plan = controlled
         needed = _pilot_study(problem, reference, plan, MOST)
-    if needed == math.inf:
+    if needed is None:
         needed = 0  # there will be no score to be precise about
     paths = int(np.clip(needed, _paths_in(FEWEST, plan), _paths_in(MOST, plan)))
     return plan, plan.width * math.ceil(paths / plan.width)
@@ -109,10 +114,10 @@ def _paths_in(steps: int, plan: Plan) -> int:
     return max(steps // plan.steps_per_path, _FEWEST_PATHS)
 
 
-def _pilot_study(problem: Problem, reference: Policy, plan: Plan, budget: int) -> float:
+def _pilot_study(problem: Problem, reference: Policy, plan: Plan, budget: int) -> float | None:
     """The paths needed, if a policy errs as the reference does on a misread predictor.
 
-    It is infinite if the reference earns nothing. The pilot takes a share of the paths that it
+    It is None if the reference earns nothing. The pilot takes a share of the paths that it
     finds to be needed, or of a `budget` of steps if that is less.
     """
     fewest, most = _paths_in(FEWEST, plan), _paths_in(budget, plan)
@@ -121,7 +126,7 @@ def _pilot_study(problem: Problem, reference: Policy, plan: Plan, budget: int) -
         pilot.append(_spoilt_rewards(block, reference))
         best, *spoilt = np.hstack(pilot)
         if not best.mean() > 0:
-            return math.inf
+            return None
         needed = _paths_needed(best, np.array(spoilt))
         if len(best) >= max(np.clip(needed, fewest, most) / _PILOT_SHARE, _FEWEST_PATHS):
             break
@@ -129,8 +134,8 @@ def _pilot_study(problem: Problem, reference: Policy, plan: Plan, budget: int) -
 
 
 def _spoilt_rewards(block: Block, reference: Policy) -> Floats:
-    """Rewards [3, path] of the reference, then of it on a predictor too large, and one too high."""
-    misread = (1.2 * block.predictors, block.predictors + 0.2)
+    """Rewards [3, path] of the reference, then of it on a scaled and on a shifted predictor."""
+    misread = (_MISREAD_SCALE * block.predictors, block.predictors + _MISREAD_SHIFT)
     spoilt = [follow(block.problem, reference, each, "reference") for each in misread]
     return np.array([block.measure(held).means.reward for held in (block.positions, *spoilt)])
 

@@ -9,7 +9,6 @@ import math
 from collections.abc import Hashable, Iterator, Mapping, ValuesView
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import lru_cache
 from typing import NamedTuple
 
 import joblib
@@ -18,11 +17,11 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from portfolio_rl.arrays import Floats
-from portfolio_rl.checks import COUNT, Rule, check_memory, checked
+from portfolio_rl.checks import COUNT, Rule, checked
 from portfolio_rl.evaluation.adapters.replay import ReplayedPolicy
 from portfolio_rl.evaluation.foreign_agents import as_policy
-from portfolio_rl.evaluation.sample import Block, Measures, Plan, blocks, joined
-from portfolio_rl.evaluation.sample_size import choose_paths, choose_plan
+from portfolio_rl.evaluation.sample import Block, Measures, joined
+from portfolio_rl.evaluation.sample_cache import Sample, cached_sample
 from portfolio_rl.problem.definition import Problem, check_problem
 from portfolio_rl.problem.policies import Policy, policy_name
 from portfolio_rl.problem.random_streams import Stream
@@ -31,8 +30,6 @@ from portfolio_rl.references.optimum import Optimum, solve
 
 FAILURE = 0.5  # an agent that scores less has failed
 _NEGLIGIBLE = 0.01  # a loss below this share of the expected return's size, for each unit held
-_KEPT_STEPS = 2**23  # the largest set of paths that stays in memory between calls: 134 MB
-_STEP_BYTES, _PATH_BYTES = 32, 128  # at the least: for a step of a block, and for a path's means
 _PATHS = Rule("a whole number, 2 or more", lambda x: 2 <= x < math.inf and x == int(x), int)
 
 
@@ -77,7 +74,8 @@ def score(
     The reference is the optimum unless one is given. The paths depend on the problem and the
     reference, never on the agents. By default they are long beside the problem's slowest time
     scale, leave out a warm-up, and are enough to score a policy of 97% within ±0.003, up to 67
-    million steps in all. Given `steps`, each path counts from its start, as in the paper.
+    million steps in all. The warm-up leaves out the cost of first reaching a position, so a score
+    is of the long run. Given `steps`, each path counts from its start, as in the paper.
     """
     check_problem(problem)
     entrants = list(_entrants(agents))
@@ -91,15 +89,16 @@ def score(
     noiseless = replace(problem, noise=0)  # the noise changes no expected reward
     if reference is None:
         optimum = _optimum(problem)
-        # The body of a user's own function may have changed since the last call.
-        draw = _Sample if (problem.cost + problem.risk).may_change else _kept_sample
-        sample = draw(noiseless, optimum.policy, stream, paths, steps)
+        if (problem.cost + problem.risk).may_change:  # a user's own function may have been edited
+            sample = Sample(noiseless, optimum.policy, stream, paths, steps)
+        else:
+            sample = cached_sample(noiseless, optimum.policy, stream, paths, steps)
     else:
         optimum = None
-        sample = _Sample(noiseless, as_policy(reference), stream, paths, steps)
+        sample = Sample(noiseless, as_policy(reference), stream, paths, steps)
 
-    best, measures = _follow_all(entrants, sample)
-    yardstick = _yardstick(best, sample.passive_reward, optimum)
+    best, passive, measures = _follow_all(entrants, sample)
+    yardstick = _yardstick(best, passive, optimum)
     return _table(entrants, [_row(problem, each, yardstick) for each in measures])
 
 
@@ -129,46 +128,15 @@ def _optimum(problem: Problem) -> Optimum:
         raise
 
 
-class _Sample:
-    """Blocks of paths, each with the reference's rewards. Many are drawn anew at each pass."""
-
-    def __init__(
-        self,
-        problem: Problem,
-        reference: Policy,
-        stream: Stream,
-        paths: int | None,
-        steps: int | None,
-    ) -> None:
-        plan = choose_plan(problem, reference) if steps is None else Plan(steps)
-        block_bytes = plan.steps * min(plan.width, paths or plan.width) * _STEP_BYTES
-        check_memory(block_bytes + (paths or 0) * _PATH_BYTES, "these paths", "paths or steps")
-        if paths is None:
-            plan, paths = choose_paths(problem, reference, plan)
-        self._settings = problem, reference, stream, plan, paths
-        self.passive_reward = -math.inf  # known once a block has been drawn
-        self._kept = list(self._draw()) if paths * plan.steps_per_path <= _KEPT_STEPS else []
-
-    def __iter__(self) -> Iterator[tuple[Block, Floats]]:
-        return iter(self._kept or self._draw())
-
-    def _draw(self) -> Iterator[tuple[Block, Floats]]:
-        for index, block in enumerate(blocks(*self._settings)):
-            if index == 0:
-                self.passive_reward = block.passive_reward()
-            yield block, block.measure(block.positions).means.reward
-
-
-_kept_sample = lru_cache(maxsize=4)(_Sample)
-
-
-def _follow_all(entrants: list[_Entrant], sample: _Sample) -> tuple[Floats, list[Measures]]:
-    """The reference's reward on every path, and each entrant's measures there."""
+def _follow_all(entrants: list[_Entrant], sample: Sample) -> tuple[Floats, float, list[Measures]]:
+    """The reference's reward on every path, the passive reward, and each entrant's measures."""
     best: list[Floats] = []
     measures: list[list[Measures]] = [[] for _ in entrants]
     with ThreadPoolExecutor(joblib.cpu_count()) as pool:
         for index, (block, rewards) in enumerate(sample):
             best.append(rewards)
+            if index == 0:  # one block shows well enough which positions the reference holds
+                passive = block.passive_reward()
             # Compiled loops run side by side. A user's own code stays in this thread.
             started = {
                 place: pool.submit(_measure, entrant, block, check=False)
@@ -180,7 +148,7 @@ def _follow_all(entrants: list[_Entrant], sample: _Sample) -> tuple[Floats, list
                     measures[place].append(started[place].result())
                 else:
                     measures[place].append(_measure(entrant, block, check=index == 0))
-    return np.concatenate(best), [joined(parts) for parts in measures]
+    return np.concatenate(best), passive, [joined(parts) for parts in measures]
 
 
 def _measure(entrant: _Entrant, block: Block, check: bool) -> Measures:
