@@ -29,11 +29,11 @@ from .problem.simulation import simulate as simulate
 from .references.closed_form import closed_form as closed_form
 from .references.optimum import Optimum as Optimum
 from .references.optimum import solve as solve
+from .runs.jobs import Job as Job
+from .runs.run import Run as Run
+from .runs.run import load as load
 from .runs.settings_json import Recorded as Recorded
-from .runs.training import Job as Job
-from .runs.training import Run as Run
-from .runs.training import Store as Store
-from .runs.training import load as load
+from .runs.store import Store as Store
 from .runs.training import train as train
 from .runs.training import train_all as train_all
 

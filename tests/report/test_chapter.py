@@ -12,7 +12,7 @@ from portfolio_rl.learners.population import Checkpoint
 from portfolio_rl.report import exhibits, studies
 from portfolio_rl.report.chapter import Chapter
 from portfolio_rl.report.stored_peers import Peer
-from portfolio_rl.runs.training import Job
+from portfolio_rl.runs.jobs import Job
 
 IDS = ["study", "problem", "learner", "noise", "seed", "steps"]
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -72,6 +73,14 @@ def test_bad_input_is_refused_before_training(trainer, arguments, error, words):
     with pytest.raises(error, match=words):
         prl.train(**{"problem": prl.MAXPOS, "learner": prl.DDPG(), "steps": 100} | arguments)
     assert trainer.calls == []
+
+
+@pytest.mark.parametrize("missing", ["sees", "learn", "bytes_per_agent"])
+def test_a_learner_is_told_what_it_lacks(missing):
+    members = {name: getattr(JOB.learner, name) for name in ("sees", "learn", "bytes_per_agent")}
+    del members[missing]
+    with pytest.raises(TypeError, match=f"lacks {missing}$"):
+        prl.train(prl.MAXPOS, SimpleNamespace(**members), steps=100)
 
 
 def test_a_population_too_large_for_memory_is_refused(trainer):

@@ -21,7 +21,10 @@ from portfolio_rl.report.exhibits import show_figure, show_table
 from portfolio_rl.report.score_cache import shared_score
 from portfolio_rl.report.stored_peers import Peer
 from portfolio_rl.report.style import LABELS
-from portfolio_rl.runs.training import Job, Run, Store, train_all
+from portfolio_rl.runs.jobs import Job
+from portfolio_rl.runs.run import Run
+from portfolio_rl.runs.store import Store
+from portfolio_rl.runs.training import train_all
 
 if TYPE_CHECKING:
     from portfolio_rl.learners.population import Learner

@@ -14,7 +14,7 @@ from portfolio_rl.problem.random_streams import Stream, draw_paths
 from portfolio_rl.problem.simulation import Policy, simulate, trades_taken
 from portfolio_rl.references.grid.solver import stages
 from portfolio_rl.references.optimum import solve
-from portfolio_rl.runs.training import Run
+from portfolio_rl.runs.run import Run
 
 ActionValue: TypeAlias = Callable[[Numbers, Numbers, Numbers], Floats]  # Q(p, π, a)
 

@@ -15,7 +15,7 @@ from portfolio_rl.references.optimum import solve
 from portfolio_rl.references.paper_rules import paper_reference
 from portfolio_rl.report.published import COLUMNS, EPISODE, PUBLISHED_TABLES, ROWS, TEST_PATHS
 from portfolio_rl.report.studies import PROBLEMS
-from portfolio_rl.runs.training import Run
+from portfolio_rl.runs.run import Run
 
 SELECTION_PATHS = 192  # about a million steps, as in the searches for the references
 MEASURES = ["reward", "pnl", "diff"]

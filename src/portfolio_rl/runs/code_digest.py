@@ -22,12 +22,13 @@ class Code:
     digest: str  # of those, and of which imports from which; their names play no part
 
     def edited(self) -> list[str]:
-        """The modules of which this process may by now hold another version."""
-        return [
-            module
-            for module in self.modules
-            if module not in SOURCES or SOURCES[module].may_differ(partial(_means_the_same, module))
-        ]
+        """Recheck the modules, and list those of which this process may hold another version."""
+        return [module for module in self.modules if not _recheck(module)]
+
+    def note_loaded(self) -> None:
+        """Note which modules are loaded and unedited: a harmless edit to those keeps the key."""
+        for module in self.modules:
+            _recheck(module)
 
 
 @cache
@@ -48,6 +49,10 @@ def _outline(module: str) -> Outline:
     if module not in SOURCES:  # a file that is newer than this process, and so counts as edited
         return Outline("", ())
     return outline(SOURCES[module].text, SOURCES[module].package)
+
+
+def _recheck(module: str) -> bool:
+    return module in SOURCES and SOURCES[module].recheck(partial(_means_the_same, module))
 
 
 def _means_the_same(module: str, text: bytes) -> bool:

@@ -16,6 +16,7 @@ from portfolio_rl.runs.sources import PACKAGE, in_library
 _RESULT_BYTES = 10_000  # about what one trained agent keeps in memory
 _KEY_DIGITS = 12  # in a file's name: a million jobs collide with a chance of 1 in 500
 _TRAINING_LOOP = f"{PACKAGE}.learners.population"
+_LEARNER_MEMBERS = ("sees", "learn", "bytes_per_agent")  # of the protocol `population.Learner`
 
 
 def checked_seeds(seeds: int | Iterable[int]) -> tuple[int, ...]:
@@ -35,8 +36,12 @@ def _check_learner(learner: object) -> None:
         raise TypeError(f"learner must be an instance: write {learner.__name__}(), with brackets")
     if isinstance(learner, Recorded):
         raise TypeError(f"learner must be built anew: this saved {learner.kind} is only a record")
-    if not hasattr(learner, "bytes_per_agent"):
-        raise TypeError(f"learner must be a learner, such as PostDecision(), not {learner!r}")
+    missing = [name for name in _LEARNER_MEMBERS if not hasattr(learner, name)]
+    if missing:
+        raise TypeError(
+            f"learner must be a learner, such as PostDecision(), but {learner!r:.80} "
+            f"lacks {', '.join(missing)}"
+        )
 
 
 @dataclasses.dataclass(frozen=True)

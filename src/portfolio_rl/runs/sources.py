@@ -1,7 +1,7 @@
 """The library's source files, as they stood when this process imported the package.
 
 Modules load later, on first use, and a kernel or a worker may outlive many edits. So the package
-reads every file at its start, and `may_differ` tells when that reading can no longer be trusted.
+reads every file at its start, and `Source.recheck` tells whether that reading still holds.
 """
 
 import importlib
@@ -32,22 +32,22 @@ class Source:
         """What the module's relative imports start from."""
         return self.module if self.path.stem == "__init__" else self.module.rpartition(".")[0]
 
-    def may_differ(self, means_the_same: Callable[[bytes], bool]) -> bool:
-        """Whether this process may hold, or be about to load, other code than `text`.
+    def recheck(self, means_the_same: Callable[[bytes], bool]) -> bool:
+        """Whether `text` is still the code that this process holds or would load; if so, note it.
 
         A file that was rewritten with the same meaning is harmless, unless the module has also
-        been loaded since the last look: in between, the file could have held anything.
+        been loaded since the last such note: in between, the file could have held anything.
         """
         spec = getattr(sys.modules.get(self.module), "__spec__", None)
         try:
             stamp = _stamp(self.path)
             rewritten = stamp != self.stamp
             if rewritten and (spec is not self.spec or not means_the_same(self.path.read_bytes())):
-                return True
+                return False
         except (OSError, SyntaxError):  # moved away, or saved in the middle of an edit
-            return True
+            return False
         self.stamp, self.spec = stamp, spec
-        return False
+        return True
 
 
 def _stamp(path: Path) -> tuple[int, ...]:

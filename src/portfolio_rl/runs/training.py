@@ -17,14 +17,12 @@ from portfolio_rl.learners.suitability import check_learnable
 from portfolio_rl.problem.definition import Problem
 from portfolio_rl.runs.jobs import Job, checked_jobs
 from portfolio_rl.runs.planning import Task, local_workers, split_into_populations
-from portfolio_rl.runs.run import Run, join, load
+from portfolio_rl.runs.run import Run, join
 from portfolio_rl.runs.store import Store
 from portfolio_rl.runs.workers import Result, cluster, train_populations
 
 if TYPE_CHECKING:
     from portfolio_rl.learners.population import Learner  # loads torch
-
-__all__ = ["Job", "Run", "Store", "load", "train", "train_all"]
 
 
 def train(
@@ -41,6 +39,9 @@ def train(
 
     With a `store`, a run is reused while its problem, settings and code are unchanged; without
     one, nothing is kept on disk. `workers` defaults to all cores and never changes the result.
+
+    Before any training, it raises ValueError for a problem that one of the library's learners could
+    not learn. That is judged from the true problem, and the learner is told nothing of it.
     """
     job = Job(problem, learner, seeds, steps)
     return train_all([job], store=store, workers=workers, progress=progress)[0]

@@ -49,7 +49,7 @@ def _train(number: int, task: Task, client_code: Code, done: Floats) -> tuple[in
     job, seeds = task
     code = job.library_code
     _check_same_code(code, client_code)
-    code.edited()  # a look now lets a comment be edited during the training
+    code.note_loaded()  # so that a comment may be edited during the training
     start = time.thread_time()
     try:
         trained = train_population(job.problem, job.learner, seeds, job.steps, done.fill)
@@ -57,15 +57,15 @@ def _train(number: int, task: Task, client_code: Code, done: Floats) -> tuple[in
         error.add_note(f"This happened while training {job}.")
         raise
     run = Run(
-        job.problem,
-        job.learner,
-        seeds,
-        job.steps,
-        trained.policies,
-        trained.checkpoints,
-        trained.rewards,
-        trained.pnls,
-        trained.extras,
+        problem=job.problem,
+        learner=job.learner,
+        seeds=seeds,
+        steps=job.steps,
+        policies=trained.policies,
+        checkpoints=trained.checkpoints,
+        rewards=trained.rewards,
+        pnls=trained.pnls,
+        extras=trained.extras,
         cpu_seconds=time.thread_time() - start,
     )
     return number, Result(run, code.edited())

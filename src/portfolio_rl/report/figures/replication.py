@@ -15,7 +15,7 @@ from portfolio_rl.learners.parts.barriers import Barrier
 from portfolio_rl.problem.simulation import Policy
 from portfolio_rl.references.paper_rules import paper_reference
 from portfolio_rl.report.style import BLUE, COLOURS, REFERENCE, label, theme
-from portfolio_rl.runs.training import Run
+from portfolio_rl.runs.run import Run
 
 AGENTS_IN_A_ROW = 4
 CONTOURS = [0, 50, 75, 90, 95, 99, 100]  # per cent of the best reward, closer near the flat top
