@@ -25,6 +25,10 @@ COUNT = Rule("a whole number, 1 or more", lambda x: 1 <= x < math.inf and x == i
 INDEX = Rule("a whole number, 0 or more", lambda x: isinstance(x, Integral) and int(x) >= 0, int)
 
 
+def at_least(fewest: int) -> Rule:
+    return Rule(f"a whole number, {fewest} or more", lambda x: COUNT.holds(x) and x >= fewest, int)
+
+
 def checked(name: str, value: Any, rule: Rule) -> Any:
     """Return `value` as a plain float or int, so that 4 and 4.0 are one setting."""
     if isinstance(value, bool) or not isinstance(value, Real):

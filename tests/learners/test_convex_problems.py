@@ -102,3 +102,15 @@ def test_ddpg_refuses_positions_far_from_zero(learner):
 def test_a_penalty_that_only_overflows_is_no_wall():
     problem = Problem(SIGNAL, Penalty(lambda a: np.cosh(a) - 1), Penalty(lambda x: np.cosh(x) - 1))
     assert prl.score(problem, trained(problem, BETTER[0], 4000))["score"].item() > 0.97
+
+
+@pytest.mark.parametrize("learner", BETTER, ids=["PostDecision", "Pathwise"])
+def test_with_no_risk_an_agent_that_cannot_profit_stays_flat(learner):
+    problem = Problem(SIGNAL, Linear(60), max_position=2, noise=1)
+    (policy,) = trained(problem, learner, 5000).policies
+    assert not policy(np.linspace(-4, 4, 9), 0.0).any()
+
+
+def test_too_few_steps_to_fit_a_reward_give_an_agent_that_stays_flat():
+    (policy,) = trained(prl.LINEAR_COST, prl.PostDecision(), 40).policies
+    assert not policy(np.linspace(-4, 4, 9), 0.0).any()

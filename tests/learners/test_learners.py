@@ -13,7 +13,8 @@ from portfolio_rl.learners.market import Market
 from portfolio_rl.learners.parts import marginal_actor as marginal
 from portfolio_rl.learners.parts.exploration import ParameterNoise
 from portfolio_rl.learners.parts.marginal_actor import MarginalActor, tensor
-from portfolio_rl.learners.parts.scales import RewardParts, Scales
+from portfolio_rl.learners.parts.reward_parts import RewardParts
+from portfolio_rl.learners.parts.scales import Scales
 from portfolio_rl.learners.parts.windows import Windows
 from portfolio_rl.learners.pathwise import worth_along_paths
 from portfolio_rl.learners.population import Checkpoint, train_population
@@ -78,7 +79,8 @@ def test_better_learners_come_close_at_any_scale(learner, problem):
 def test_ddpg_finds_its_own_units(size, money, limits):
     cost, risk = (prl.Quadratic(abs(money) * k / size) for k in (1, 0.3))
     problem = prl.Problem(money * prl.AR1(0.9), cost, risk, **limits)
-    assert share(problem, train_population(problem, prl.DDPG(), [100], 50_000).policies) > 0.5
+    policies = train_population(problem, prl.DDPG(), range(100, 105), 50_000).policies
+    assert prl.score(problem, policies, paths=64, steps=2000).score.median() > 0.5  # seeds vary
 
 
 def test_post_decision_learns_from_transitions_alone():

@@ -92,7 +92,8 @@ def test_streams_do_not_share_paths():
         (lambda: prl.DDPG(replay="uniform"), "replay must be Prioritised or Uniform"),
         (lambda: prl.DDPG.from_paper(MIXED), r"use DDPG\(\)"),
         (lambda: prl.PostDecision(discount=2), "discount"),
-        (lambda: prl.Pathwise(window=0), "window"),
+        (lambda: prl.Pathwise(window=1), "window.*2 or more"),
+        (lambda: prl.PostDecision(reward_memory=49), "reward_memory"),
     ],
 )
 def test_bad_input_is_named(make, message):

@@ -14,7 +14,7 @@ import portfolio_rl as prl
 from portfolio_rl import AR1, Linear, Penalty, Power, Problem, Quadratic
 from portfolio_rl.problem.random_streams import Stream, draw_paths
 from portfolio_rl.problem.simulation import simulate
-from portfolio_rl.references.convex import check_convex, safest
+from portfolio_rl.references.convex import check_convex, minimiser
 
 SIGNAL = AR1(0.9)
 
@@ -99,11 +99,11 @@ def test_the_verdict_on_convexity_ignores_the_unit_of_money(money):
             check_convex("risk", Penalty(lambda x, f=other: money * f(x)), -np.inf, np.inf)
 
 
-def test_the_safest_position_is_strictly_inside_the_range():
+def test_the_least_risk_is_found_exactly_and_nearest_to_zero():
     risk = Penalty(lambda x: abs(x - 1 / 3))
-    assert safest(risk, -1, 1) == pytest.approx(1 / 3, abs=1e-14)
-    assert 0.249 < safest(risk, -1, 0.25) < 0.25
-    assert safest(Penalty(lambda x: np.maximum(x - 1, 0)), -3, 3) == 0
+    assert minimiser(risk, -1, 1) == pytest.approx(1 / 3, abs=1e-14)
+    assert minimiser(risk, -1, 0.25) == 0.25
+    assert minimiser(Penalty(lambda x: np.maximum(x - 1, 0)), -3, 3) == 0
 
 
 @pytest.mark.parametrize(

@@ -199,7 +199,6 @@ def test_the_policy_takes_any_shape_and_its_own_loop_matches_the_plain_one():
     assert policy(np.ones((2, 3, 4), np.float32), np.zeros((2, 3, 4), int)).shape == (2, 3, 4)
     assert isinstance(policy(1, 0), float)
     assert np.isnan(policy(np.nan, 0))
-    assert policy.finite
     predictors = draw_paths(MIXED.signal, Stream.TEST, 3, 200)
     plain = simulate(MIXED, lambda p, x: policy(p, x), predictors)
     assert np.array_equal(policy.positions(predictors, MIXED.limits), plain)

@@ -246,5 +246,5 @@ def _probe(market: Market, generators: Generators) -> tuple[Floats, Floats]:
     survey = Survey(market, generators, PROBE)
     survey.probe(PROBE)
     typical_positions = [math.hypot(scales.centre, scales.position) for scales in survey.scales]
-    typical_returns = [abs(parts.hopeful_slope) or 1.0 for parts in survey.parts]
+    typical_returns = [abs(parts.strongest_slope) or 1.0 for parts in survey.parts]
     return np.array(typical_positions) / _UNITS_IN_A_POSITION, np.array(typical_returns)

@@ -1,7 +1,9 @@
-"""What a learner is shown of a problem. No learner is handed the problem itself."""
+"""What a learner is shown of a problem, in place of the problem itself.
+
+A learner may use a view's public members only. Nothing enforces that but its code, and a test.
+"""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -67,4 +69,12 @@ class History(_Feed):
 
     def problem_with(self, signal: AR1) -> Problem:
         """The known cost, risk and limits, with a signal of the learner's own estimating."""
-        return replace(self._problem, signal=signal, noise=0.0)
+        true = self._problem
+        return Problem(
+            signal,
+            self.cost,
+            self.risk,
+            max_position=true.max_position,
+            min_position=true.min_position,
+            max_trade=true.max_trade,
+        )

@@ -17,7 +17,7 @@ from portfolio_rl.learners.parts.marginal_actor import (
     tensor,
 )
 from portfolio_rl.learners.parts.scales import Scales, settled_scales
-from portfolio_rl.learners.parts.veto import unless_losing
+from portfolio_rl.learners.parts.veto import vetted
 from portfolio_rl.learners.parts.windows import Windows, recorded
 from portfolio_rl.learners.population import Checkpoint
 from portfolio_rl.problem.random_streams import Generators
@@ -45,10 +45,13 @@ class Pathwise(MarginalSettings):
 
     It replays its actor over windows of recorded predictors, from varied positions, and climbs the
     gradient of what it would have earned from the recorded, noisy returns. That assumes that a
-    trade moves the position and nothing else.
+    trade moves the position and nothing else, and that the predictor is Markov, with a mean of
+    about 0 and a variance of about 1.
 
-    It also regresses the returns on the predictor, for two purposes only: to find the problem's
-    units, and to hold still if at the end its policy does not beat that on the expected returns.
+    It also regresses the returns on the predictor, for two purposes only. One is to find the
+    problem's units; its policy keeps within six of them of the centre. The other is a last check:
+    the policy must beat holding still on the training data, with a slope two standard errors
+    stronger. If it does not, the agent goes to the position of least risk and stays there.
     """
 
     effort: float = 5.0
@@ -59,7 +62,7 @@ class Pathwise(MarginalSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        checks.check_fields(self, window=checks.COUNT, paths=BATCH)
+        checks.check_fields(self, window=checks.at_least(2), paths=BATCH)
 
     def bytes_per_agent(self, steps: int) -> int:
         return 16 * steps + 1000 * self.window * self.paths + 5_000_000
@@ -74,7 +77,7 @@ class Pathwise(MarginalSettings):
         scales = [Scales.first_guess(history.limits)] * len(generators)
         windows = Windows(actor, generators, window, self.paths, history.limits.start)
 
-        for total, rate_factors in self.rounds(steps):
+        for total, rate_factors, progress in self.rounds(steps):
             total = max(total, window)
             parts = []
             for agent, seen in enumerate(predictors[:, :total]):
@@ -82,17 +85,13 @@ class Pathwise(MarginalSettings):
                 scales[agent], own = settled_scales(scales[agent], slope, error, *known, seen)
                 parts.append(own)
             actor.adopt(scales, parts)
-            for factor in rate_factors:
+            for rate_factor, done in zip(rate_factors, progress, strict=True):
                 times = windows.draw(total)
                 decision = windows.replay(recorded(predictors, times))
-                earned = tensor(recorded(returns, times)).flatten(1) / tensor(actor.price_unit)
-                actor.improve(decision, worth_along_paths(windows, decision, earned), factor)
-                yield self.progress(total, factor, steps)
+                earned = tensor(recorded(returns, times)).flatten(1) / tensor(actor.units.price)
+                actor.improve(decision, worth_along_paths(windows, decision, earned), rate_factor)
+                yield done
             if total < steps:
                 yield Checkpoint(total, actor.policies())
 
-        policies = []
-        for policy, own, seen in zip(actor.policies(), parts, predictors, strict=True):
-            rest = own.safest(history.limits.start, doubt=0.0)
-            policies.append(unless_losing(policy, own, seen, rest))
-        yield Checkpoint(steps, policies)
+        yield Checkpoint(steps, vetted(actor.policies(), parts, predictors, history.limits.start))

@@ -13,8 +13,9 @@ from threadpoolctl import threadpool_limits
 
 from portfolio_rl.arrays import Floats, Integers
 from portfolio_rl.problem.definition import Problem
+from portfolio_rl.problem.policies import Policy
 from portfolio_rl.problem.random_streams import Generators, Stream, curve_paths, generator
-from portfolio_rl.problem.simulation import Policy, simulate
+from portfolio_rl.problem.simulation import simulate
 
 _YIELDS = "a learner's learn must yield a Checkpoint(steps, policies)"
 

@@ -5,41 +5,57 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+from torch import Tensor
 
 from portfolio_rl import checks
 from portfolio_rl.learners.market import Market
 from portfolio_rl.learners.networks.kernels import BATCH
 from portfolio_rl.learners.networks.network import Adam, Network
-from portfolio_rl.learners.parts.marginal_actor import MarginalActor, MarginalSettings, tensor
+from portfolio_rl.learners.parts.marginal_actor import (
+    Decision,
+    MarginalActor,
+    MarginalSettings,
+    tensor,
+)
 from portfolio_rl.learners.parts.survey import PROBE, Survey
-from portfolio_rl.learners.parts.veto import unless_losing
+from portfolio_rl.learners.parts.veto import vetted
 from portfolio_rl.learners.parts.windows import Windows, recorded
 from portfolio_rl.learners.population import Checkpoint
 from portfolio_rl.problem.random_streams import Generators
 
 _WINDOW = 8  # steps
 _TRACE = 0.9  # the λ of TD(λ)
+_MEMORY = checks.at_least(100)  # fewer steps could not fit the reward model
 
 
 @dataclass(frozen=True)
 class PostDecision(MarginalSettings):
-    """Learns from rewards alone: it never sees the cost, the risk, the signal's law or the optimum.
+    """Fits a model of the reward, and trains an actor and a critic on it.
 
-    It is told the limits, and assumes the form of eq. 5: a trade moves the position and not the
-    predictor; and the reward is position × return, less a convex cost of the trade and a convex
-    risk of the position, with an expected return in proportion to the predictor. So the action
-    value splits, for π′ = π + a, into
+    It sees predictors and rewards, and never the cost, the risk, the signal's law or the optimum.
+    The action value splits, for π′ = π + a, into
 
         Q(p, π, a) = slope·p·π′ − risk(π′) − cost(a) + W(p, π′).
 
     The first three parts are regressed on the rewards. The critic learns ∂W/∂π′ by TD(λ), as the
-    actor is replayed over recorded predictors on the fitted reward. So the returns' noise never
-    enters the bootstrap. Unlike W, that slope is finite without discounting, so the aim is the
-    long-run reward itself.
+    actor is replayed over recorded predictors on the fitted reward, also from positions that it
+    never held. So the returns' noise never enters the bootstrap. Unlike W, that slope is finite
+    without discounting, so the aim is the long-run reward itself.
 
-    Its first 1,600 steps are random trades, from which it finds the problem's units. It starts each
-    episode at the middle of the positions that it has found to matter, free of charge. If at the
-    end its policy does not beat holding still, by the fitted reward, it holds still.
+    It is told the limits, and assumes that:
+
+    - a trade moves the position and not the predictor;
+    - the predictor is Markov, with a mean of about 0 and a variance of about 1;
+    - the reward is position × return, less a convex cost of the trade and a convex risk of the
+      position, where the return is in proportion to the predictor, plus noise;
+    - either penalty may have a kink at 0; and, until the data say otherwise, their curvatures are
+      smooth, buying costs about as much as selling, and the risk has little tilt;
+    - it may start each episode at the centre of its positions, free of charge.
+
+    Its first 1,600 steps are random trades, from which it finds the problem's units. Its policy
+    keeps within six of those units of the centre. At the end that policy must beat holding still
+    on the training data, by the fitted reward with a slope two standard errors stronger. If it does
+    not, the agent goes to the position of least risk and stays there.
     """
 
     batch: int = 256
@@ -58,7 +74,7 @@ class PostDecision(MarginalSettings):
         checks.check_fields(self, batch=BATCH, discount=checks.FRACTION)
         checks.check_kinds(self, "noise_weights", "kink")
         if self.reward_memory is not None:
-            checks.check_fields(self, reward_memory=checks.COUNT)
+            checks.check_fields(self, reward_memory=_MEMORY)
 
     def bytes_per_agent(self, steps: int) -> int:
         return 40 * steps + 10_000_000
@@ -75,50 +91,60 @@ class PostDecision(MarginalSettings):
             kinked=self.kink,
         )
         actor = MarginalActor(self, generators, self.batch)
-        critic_adam = Adam(Network(generators, 2, self.width, self.batch), max_norm=1.0)
+        critic = Critic(self, generators)
         length = _WINDOW if steps >= _WINDOW else 1
         windows = Windows(actor, generators, length, self.batch // length, market.limits.start)
 
         survey.probe(min(PROBE, steps))
         actor.adopt(survey.scales, survey.parts)
-        for total, rate_factors in self.rounds(steps):
+        for total, rate_factors, progress in self.rounds(steps):
             if survey.size < total:
                 survey.trade(actor.policies(), total, self.exploration)
                 survey.refit()
                 actor.adopt(survey.scales, survey.parts)
-            for factor in rate_factors:
-                self._update(survey, windows, critic_adam, factor)
-                yield self.progress(total, factor, steps)
+            slope = tensor(np.array([[own.slope] for own in survey.parts]) / actor.units.price)
+
+            for rate_factor, done in zip(rate_factors, progress, strict=True):
+                times = windows.draw(survey.size)
+                last_predictor = tensor(recorded(survey.predictors, times)).flatten(1)
+                predictors = recorded(survey.predictors, times + 1)
+                predictor = tensor(predictors).flatten(1)
+
+                decision = windows.replay(predictors)
+                later = critic.network.constant(predictor, decision.next_position)
+                worth = slope * predictor + self.discount * later
+                critic.improve(windows, last_predictor, decision, worth, rate_factor)
+                actor.improve(decision, worth, rate_factor)
+                yield done
             if survey.size < steps:
                 yield Checkpoint(survey.size, actor.policies())
 
-        policies = []
-        for policy, parts, seen in zip(
-            actor.policies(), survey.parts, survey.predictors, strict=True
-        ):
-            rest = parts.safest(market.limits.start, doubt=2 * parts.slope_error)
-            policies.append(unless_losing(policy, parts, seen, rest))
+        policies = vetted(actor.policies(), survey.parts, survey.predictors, market.limits.start)
         yield Checkpoint(steps, policies)
 
-    def _update(
-        self, survey: Survey, windows: Windows, critic_adam: Adam, rate_factor: float
+
+class Critic:
+    """∂W/∂π′(p, π′): what one more unit held now will be worth on arrival at the next step."""
+
+    def __init__(self, settings: PostDecision, generators: Generators) -> None:
+        self.settings = settings
+        self.network = Network(generators, 2, settings.width, settings.batch)
+        self.adam = Adam(self.network, max_norm=1.0)
+
+    def improve(
+        self,
+        windows: Windows,
+        last_predictor: Tensor,
+        decision: Decision,
+        worth: Tensor,
+        rate_factor: float,
     ) -> None:
-        """One batch for the critic and the actor, in natural units."""
-        actor, critic = windows.actor, critic_adam.network
-        times = windows.draw(survey.size)
-        last_predictor = tensor(recorded(survey.predictors, times)).flatten(1)
-        predictors = recorded(survey.predictors, times + 1)
-        predictor = tensor(predictors).flatten(1)
-        slope = tensor(np.array([[parts.slope] for parts in survey.parts]) / actor.price_unit)
+        """One step of TD(λ). Tensors are [agent, time·path], in natural units.
 
-        decision = windows.replay(predictors)
-        later = critic.constant(predictor, decision.next_position)
-        worth = slope * predictor + self.discount * later
-
-        # A step earlier, the critic estimated what the position would be worth on arrival here.
-        estimate = critic(last_predictor, decision.position)
-        errors = decision.worth_on_arrival(worth) - estimate.detach()
-        # TD(λ): a later step's error counts too, for the part of a position that is carried there.
-        errors = windows.sum_backwards(errors, _TRACE * self.discount * decision.carry)
-        critic_adam.descend(-errors * estimate, self.critic_rate * rate_factor)
-        actor.improve(decision, worth, rate_factor)
+        error(t) = worth on arrival(t) − critic(p(t − 1), π(t)) + λ·discount·carry(t)·error(t + 1)
+        """
+        estimate = self.network(last_predictor, decision.position)
+        one_step = decision.worth_on_arrival(worth) - estimate.detach()
+        errors = windows.sum_backwards(one_step, _TRACE * self.settings.discount * decision.carry)
+        losses = -errors * estimate  # has the semi-gradient of half the squared error
+        self.adam.descend(losses, self.settings.critic_rate * rate_factor)

@@ -10,12 +10,13 @@ import numpy as np
 from portfolio_rl.learners.ddpg import DDPG
 from portfolio_rl.learners.fit_then_solve import FitThenSolve
 from portfolio_rl.learners.parts.marginal_actor import MarginalSettings
-from portfolio_rl.learners.parts.scales import SAMPLE, RewardParts, Scales, settled_scales
+from portfolio_rl.learners.parts.reward_parts import RewardParts
+from portfolio_rl.learners.parts.scales import SAMPLE, Scales, settled_scales
 from portfolio_rl.learners.population import Learner
 from portfolio_rl.problem.definition import Problem
 from portfolio_rl.problem.penalties import Term
 from portfolio_rl.problem.random_streams import Stream, draw_paths
-from portfolio_rl.references.convex import check_convex
+from portfolio_rl.references.convex import check_convex_penalties
 from portfolio_rl.references.optimum import solve
 
 _SMALLEST, _LARGEST = 1e-7, 1e7  # positions that a probe's zooming can reach
@@ -42,7 +43,7 @@ def check_learnable(problem: Problem, learner: Learner) -> None:
 
 def _check_for_marginal_actor(problem: Problem, name: str) -> None:
     _check_finite(problem, name)
-    _check_convex(problem)
+    check_convex_penalties(problem)
     scales = _checked_scales(problem, name)
     _check_growth(problem, scales, name)
 
@@ -52,7 +53,7 @@ def _check_for_ddpg(problem: Problem, learner: DDPG) -> None:
     _check_finite(problem, "DDPG")
     if learner.unit is None:
         try:
-            _check_convex(problem)
+            check_convex_penalties(problem)
         except ValueError:
             return  # only a convex problem has natural units to check
         scales = _checked_scales(problem, "DDPG")
@@ -64,12 +65,6 @@ def _check_for_ddpg(problem: Problem, learner: DDPG) -> None:
             "DDPG needs positions that swing about 0, and this problem keeps them far from it: "
             "count positions from their middle, or use PostDecision or Pathwise"
         )
-
-
-def _check_convex(problem: Problem) -> None:
-    largest = problem.limits.largest_trade
-    check_convex("cost", problem.cost, -largest, largest)
-    check_convex("risk", problem.risk, problem.limits.low, problem.limits.high)
 
 
 def _check_finite(problem: Problem, name: str) -> None:

@@ -1,4 +1,4 @@
-"""The trading problem of eq. 5 to 8: the only place that knows the reward and the transition.
+"""The trading problem of eq. 5 to 8: the reward and the transition, which all simulations use.
 
 At each step the agent sees the `predictor` p and its `position` π, and asks for a `trade` a. It
 then holds `next_position` π′ = π + a, as far as the limits allow, and earns

@@ -16,8 +16,8 @@ from portfolio_rl.arrays import Floats, Numbers
 from portfolio_rl.checks import COUNT, NON_NEGATIVE, POSITIVE, Rule, check_fields, checked
 from portfolio_rl.problem.definition import Problem
 from portfolio_rl.problem.penalties import Linear, Power, Quadratic
+from portfolio_rl.problem.policies import Policy
 from portfolio_rl.problem.signals import AR1
-from portfolio_rl.problem.simulation import Policy
 
 _BASIS_POINTS = 10_000  # in a whole
 _CORRELATION = Rule("a number above 0 and at most 1", lambda x: 0 < x <= 1)

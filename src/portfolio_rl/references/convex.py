@@ -3,6 +3,7 @@
 import numpy as np
 
 from portfolio_rl.arrays import Floats
+from portfolio_rl.problem.definition import Problem
 from portfolio_rl.problem.penalties import Power, Short, Term
 
 STEEPEST = 1e9  # stands for a slope that overflows; no signal of size 1 pays for as much
@@ -55,6 +56,13 @@ def finite_reach(term: Term, inside: float, end: float) -> float:
         wall = np.isinf(term(points)).argmax()
         points = np.linspace(points[wall - 1], points[wall], 1001)
     return float(points[0] - _INSET * (points[0] - inside))
+
+
+def check_convex_penalties(problem: Problem) -> None:
+    """Raise unless the cost and the risk are convex wherever the limits let a policy go."""
+    largest = problem.limits.largest_trade
+    check_convex("cost", problem.cost, -largest, largest)
+    check_convex("risk", problem.risk, problem.limits.low, problem.limits.high)
 
 
 def check_convex(name: str, term: Term, low: float, high: float) -> None:
@@ -131,14 +139,6 @@ def minimiser(term: Term, low: float, high: float) -> float:
             best = float(points[index])
         points = np.linspace(points[max(index - 1, 0)], points[: index + 2][-1], 2001)
     return best
-
-
-def safest(risk: Term, low: float, high: float) -> float:
-    """The position strictly between `low` and `high` with the least risk; 0 if that is as good."""
-    if low <= 0 <= high and minimiser(risk, *defined_range(risk, low, high)) == 0:
-        return 0.0
-    margin = (high - low) / 10_000
-    return minimiser(risk, low + margin, high - margin)
 
 
 def _resolution(term: Term, scale: float, low: float, high: float) -> float:

@@ -50,9 +50,7 @@ class ScaledProblem:
 @np.errstate(all="ignore")  # penalties are probed at sizes that overflow
 def scaled(problem: Problem) -> ScaledProblem:
     """Raise unless both penalties are convex and something keeps positions finite."""
-    largest = problem.limits.largest_trade
-    convex.check_convex("cost", problem.cost, -largest, largest)
-    convex.check_convex("risk", problem.risk, problem.limits.low, problem.limits.high)
+    convex.check_convex_penalties(problem)
     _check_bounded(problem)
 
     money = abs(problem.signal.weight) or 1.0

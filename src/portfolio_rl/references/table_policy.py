@@ -72,10 +72,6 @@ class TablePolicy:
         roll_out(self._tables, np.ascontiguousarray(predictors, float), limits, positions)
         return positions
 
-    @property
-    def finite(self) -> bool:
-        return bool(np.isfinite(self.marginal_values).all())
-
     def band(self, predictor: ArrayLike) -> tuple[Numbers, Numbers]:
         """The lowest and the highest position from which the policy does not trade."""
         far = 1e4 * np.abs(self.holdings).max()  # stands in for a limit that is infinite

@@ -68,9 +68,16 @@ def aligned_zeros(size: int, dtype: type = np.float32) -> Floats:
     return array[start : start + size]
 
 
+def _row_count(inputs: int, width: int) -> int:
+    """The inputs, the rows that `_rows` lists, and one for the loss's slope at the output."""
+    return inputs + 4 * width + 4
+
+
 def workspace(inputs: int, width: int, batch: int = LANES) -> Floats:
-    """Room for the rows that `_rows` lists, for each sample of a batch."""
-    return aligned_zeros((inputs + 4 * width + 4) * batch)
+    return aligned_zeros(_row_count(inputs, width) * batch)
+
+
+_compiled_row_count, _compiled_last_matrix = inlined(_row_count), inlined(last_matrix)
 
 
 @inlined
@@ -88,7 +95,7 @@ def _rows(work: Pointer, inputs: int, width: int) -> tuple[Pointer, ...]:
 @inlined
 def _matrices(weights: Pointer, inputs: int, width: int) -> tuple[Pointer, Pointer]:
     """Where the second and third matrices start."""
-    return at(weights, (inputs + 1) * width), at(weights, (inputs + width + 2) * width)
+    return at(weights, (inputs + 1) * width), at(weights, _compiled_last_matrix(inputs, width))
 
 
 @inlined
@@ -256,7 +263,8 @@ def _backward(
 ) -> None:
     agents, batch = upstream.shape
     count = len(inputs)
-    stride = (count + 4 * width + 4) * LANES if wanted[0] else 0  # else one block at a time
+    # The weights' slopes need every block's rows. Otherwise all blocks can share one place.
+    stride = _compiled_row_count(count, width) * LANES if wanted[0] else 0
     for agent in range(agents):
         own = at(weights, agent * weights.shape[1])
         for block in range(batch // LANES):

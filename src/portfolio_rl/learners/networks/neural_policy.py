@@ -40,10 +40,6 @@ class Actor:
         return kernels.pack([self.first, self.second, self.third])
 
     @property
-    def finite(self) -> bool:
-        return bool(np.isfinite(self.weights).all())
-
-    @property
     def network(self) -> tuple[Floats, int, Floats]:
         """What a compiled loop needs to run it: the weights, the width and a workspace."""
         return self.weights, self.width, kernels.workspace(2, self.width)
@@ -90,7 +86,8 @@ def _follow_paths(
 class NeuralPolicy(Actor):
     """(predictor, position) → trade, straight from a network, in the problem's own units.
 
-    An output within ±`zone` trades nothing, and `limits` may cut the trade.
+    An output within ±`zone` trades nothing, and `limits` may cut the trade. DDPG has no such zone,
+    but the other learners' policies in files of version 1 do.
     """
 
     zone: float

@@ -11,10 +11,12 @@ learners differ only in how they estimate the later rewards' share of the worth.
 The network's output is a wish, which a proximal step turns into the trade. At a kink or a limit
 the price can be anything in a range, and the wish says where in that range it is. So the actor
 can stop exactly there, as in a no-trade zone, and still has a gradient to learn from.
+
+Networks count in natural units: the typical position, trade and price that `scales` finds.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -28,12 +30,21 @@ from portfolio_rl.learners.networks import kernels
 from portfolio_rl.learners.networks.network import Adam, Network
 from portfolio_rl.learners.networks.proximal_policy import NO_NOISE, ProximalPolicy, follow_paths
 from portfolio_rl.learners.networks.proximal_step import SLOPES, proximal_steps, with_walls
-from portfolio_rl.learners.parts.scales import RewardParts, Scales
+from portfolio_rl.learners.parts.reward_parts import RewardParts
+from portfolio_rl.learners.parts.scales import Scales
 from portfolio_rl.problem.random_streams import Generators
 
-_FIRST_ROUND = 900  # steps of data, at the least
-_FEWEST_STEPS = 10_000  # a round with fewer new steps makes as many updates as one with these
-_SMALLEST_ZONE = 1e-6  # a dead zone of 0 would leave the price undefined
+_FIRST_ROUND = 900  # steps at the least; over half of a probe, so that the next round has new data
+_SMALL_ROUND = 10_000  # a round with fewer new steps makes as many updates as one with these
+_SMALLEST_STEP = 1e-6  # a step size of 0 would leave the price undefined
+
+
+class Round(NamedTuple):
+    """Updates on the first `steps` steps of data."""
+
+    steps: int
+    rate_factors: Floats  # [update]: the learning rates fall from their full size to 0
+    progress: Floats  # [update]: the share of all rounds' updates that are then done
 
 
 @dataclass(frozen=True)
@@ -43,32 +54,25 @@ class MarginalSettings:
     width: int = 16
     actor_rate: float = 1e-2
     effort: float = 3.0  # a round makes effort·√(its new steps) updates
-    dead_zone: float = 1.0  # the proximal step size: natural trades of wish per natural price
-    pull: float = 0.02  # natural prices charged per natural trade that a position limit cuts off
+    dead_zone: float = 1.0  # the proximal step's size τ, in natural trades per natural price
+    pull: float = 0.02  # the price of each natural trade of a wish that overshoots a position limit
 
     def __post_init__(self) -> None:
         checks.check_fields(self, width=kernels.WIDTH)
         checks.check_fields(self, actor_rate=checks.POSITIVE, effort=checks.POSITIVE)
         checks.check_fields(self, dead_zone=checks.NON_NEGATIVE, pull=checks.NON_NEGATIVE)
 
-    def rounds(self, steps: int) -> Iterator[tuple[int, Floats]]:
-        """The data doubles from round to round. Yields its size, and the updates' rate factors.
-
-        Within each round the learning rates fall from their full size to 0, along a parabola.
-        """
-        seen = 0
+    def rounds(self, steps: int) -> list[Round]:
+        """The rounds of training. The data doubles from each to the next, up to `steps`."""
         doublings = max(0, int(math.log2(steps / _FIRST_ROUND)))
-        for doublings_left in range(doublings, -1, -1):
-            total = steps // 2**doublings_left
-            updates = math.ceil(self.effort * math.sqrt(max(total - seen, _FEWEST_STEPS)))
-            yield total, np.linspace(1, 0, updates, endpoint=False) ** 2
-            seen = total
-
-    def progress(self, total: int, rate_factor: float, steps: int) -> float:
-        """The share of all updates that are done, within the round that ends at `total` steps."""
-        at_end = math.sqrt(total / steps)
-        at_start = at_end / math.sqrt(2)
-        return at_end - (at_end - at_start) * math.sqrt(rate_factor)
+        totals = [steps // 2**left for left in range(doublings, -1, -1)]
+        new_steps = np.maximum(np.diff(totals, prepend=0), _SMALL_ROUND)
+        updates = np.ceil(self.effort * np.sqrt(new_steps)).astype(int)
+        progress = np.split(np.arange(1, updates.sum() + 1) / updates.sum(), updates.cumsum()[:-1])
+        return [
+            Round(total, np.linspace(1, 0, len(done), endpoint=False) ** 2, done)
+            for total, done in zip(totals, progress, strict=True)
+        ]
 
 
 def tensor(array: Floats) -> Tensor:
@@ -94,44 +98,55 @@ class Decision(NamedTuple):
         return self.marginal_cost + self.carry * (worth - self.price)
 
 
-class MarginalActor:
-    """One network for each agent, in that agent's natural units.
+class Units(NamedTuple):
+    """All agents' `Scales`, each field [agent, 1]."""
 
-    Tensors count in those units. NumPy arrays, and the policies, count in the problem's own.
-    """
+    centre: Floats
+    position: Floats
+    trade: Floats
+    price: Floats
+
+    def natural(self, positions: Floats) -> Tensor:
+        return tensor((positions - self.centre) / self.position)
+
+
+class MarginalActor:
+    """One network for each agent. Tensors count in natural units, and arrays in the problem's."""
+
+    # These are set by `adopt`. The lists have an entry for each agent.
+    units: Units
+    parts: list[RewardParts]
+    _tables: list[tuple[Floats, Floats]]  # the cost's and the risk's
+    _walled: list[tuple[Floats, Floats]]  # the same, as the kernels take them
 
     def __init__(self, settings: MarginalSettings, generators: Generators, batch: int) -> None:
         self.settings = settings
         self.network = Network(generators, 2, settings.width, batch)
         self.adam = Adam(self.network, max_norm=1.0)
+        self._step_size = max(settings.dead_zone, _SMALLEST_STEP)  # τ, in natural units
         self._work = kernels.workspace(2, settings.width)
 
     def adopt(self, scales: Sequence[Scales], parts: Sequence[RewardParts]) -> None:
         """Work from now on in these units and against these penalties, one of each to an agent."""
+        self.units = Units(*np.transpose(scales)[..., None])
         self.parts = list(parts)
-        self.centre, self.unit, self.trade_unit, self.price_unit = np.transpose(scales)[..., None]
-        self.low, self.high, _ = np.transpose([own.box for own in parts])[..., None]
-        self._zone = max(self.settings.dead_zone, _SMALLEST_ZONE)
-        step_sizes = (self._zone * self.trade_unit / self.price_unit).ravel()
-        self._tables = [own.tables(size) for own, size in zip(parts, step_sizes, strict=True)]
+        self._tables = [
+            own.tables(self._step_size * units.trade / units.price)
+            for own, units in zip(parts, scales, strict=True)
+        ]
         self._walled = [(with_walls(cost), with_walls(risk)) for cost, risk in self._tables]
-        self._risk_at_low = np.array([risk[SLOPES, :1] for _, risk in self._tables])
-        self._risk_at_high = np.array([risk[SLOPES, -1:] for _, risk in self._tables])
-
-    def _natural(self, positions: Floats) -> Tensor:
-        """Positions [agent, n] in natural units."""
-        return tensor((positions - self.centre) / self.unit)
 
     def follow(self, predictors: Floats, starts: Floats) -> Floats:
         """Positions [agent, time + 1, path] from `starts`, along predictors [agent, time, path]."""
         agents, times, paths = predictors.shape
+        boxes = np.array([own.box for own in self.parts])
         positions = np.empty((agents, times + 1, paths))
-        positions[:, 0] = starts.clip(self.low, self.high)
+        positions[:, 0] = starts.clip(boxes[:, :1], boxes[:, 1:2])
         for agent, weights in enumerate(self._weights_in_trades()):
             follow_paths(
                 (weights, self.network.width, self._work),
-                self.centre[agent, 0],
-                self.unit[agent, 0],
+                self.units.centre[agent, 0],
+                self.units.position[agent, 0],
                 *self._walled[agent],
                 self.parts[agent].box,
                 predictors[agent],
@@ -141,33 +156,38 @@ class MarginalActor:
         return positions
 
     def decide(self, predictor: Tensor, positions: Floats) -> Decision:
-        """Trade in states [agent, batch] that `follow` has reached, and price what was done."""
-        position = self._natural(positions)
+        """Trade in states [agent, batch] that `follow` has reached, and price what was done.
+
+        The proximal step splits the wish into four parts:
+
+            wish = trade + τ·cost′ + τ·risk′ + overshoot.
+
+        Differentiating that in the position π gives the carry:
+
+            ∂π′/∂π = (1 + ∂wish/∂π)·∂trade/∂wish + ∂(τ·cost′)/∂wish.
+        """
+        units, position = self.units, self.units.natural(positions)
         wish = self.network(predictor, position)
-        wishes = self.trade_unit * wish.numpy(force=True)
+        wishes = units.trade * wish.numpy(force=True)
         steps = [
             proximal_steps(*tables, positions[agent], wishes[agent])
             for agent, tables in enumerate(self._walled)
         ]
-        trade, cost_slope, risk_slope, trade_share, cost_share = np.stack(steps, axis=1)
+        trades, cost_part, risk_and_overshoot, trade_share, cost_share = np.stack(steps, axis=1)
+        at_limits = np.array([(risk[SLOPES, 0], risk[SLOPES, -1]) for _, risk in self._tables])
+        risk_part = risk_and_overshoot.clip(at_limits[:, :1], at_limits[:, 1:])
 
-        # Each penalty takes up a part of the wish, in proportion to its slope.
-        marginal_cost = cost_slope / (self._zone * self.trade_unit)
-        within = risk_slope.clip(self._risk_at_low, self._risk_at_high)
-        overshoot = risk_slope - within  # the part that a position limit cuts off
-        marginal_risk = (within / self._zone + self.settings.pull * overshoot) / self.trade_unit
-        # Differentiating the proximal step's equation in π gives this, with ∂wish/∂π as `response`.
-        response = self.network.slope(1, predictor, position) * (self.trade_unit / self.unit)
-        carry = np.clip((1 + response) * trade_share + cost_share, 0, 1)
-        return Decision(
-            position,
-            wish,
-            self._natural(positions + trade),
-            tensor(marginal_cost),
-            tensor(marginal_cost + marginal_risk),
-            tensor(carry),
-            tensor(overshoot / self.trade_unit),
-        )
+        overshoot = tensor((risk_and_overshoot - risk_part) / units.trade)
+        marginal_cost = tensor(cost_part / (units.trade * self._step_size))
+        marginal_risk = tensor(risk_part / (units.trade * self._step_size))
+        price = marginal_cost + marginal_risk + self.settings.pull * overshoot
+
+        wish_slope = self.network.slope(1, predictor, position) * (units.trade / units.position)
+        carry = tensor((1 + wish_slope) * trade_share + cost_share)
+        # The optimum's carry is from 0 to 1, and errors would grow along a path with any other.
+        carry = carry.clamp(0, 1)
+        next_position = units.natural(positions + trades)
+        return Decision(position, wish, next_position, marginal_cost, price, carry, overshoot)
 
     def improve(self, decision: Decision, worth: Tensor, rate_factor: float) -> None:
         """One step of the actor's weights, towards trades whose price is their `worth`."""
@@ -182,8 +202,8 @@ class MarginalActor:
         return [
             ProximalPolicy(
                 *kernels.unpack(weights, 2, self.network.width),
-                float(self.centre[agent, 0]),
-                float(self.unit[agent, 0]),
+                float(self.units.centre[agent, 0]),
+                float(self.units.position[agent, 0]),
                 *self._tables[agent],
                 self.parts[agent].box,
             )
@@ -193,5 +213,5 @@ class MarginalActor:
     def _weights_in_trades(self) -> Floats:
         """Weights [agent, weight] whose wishes count in the problem's units."""
         weights = self.network.array.copy()
-        weights[:, kernels.last_matrix(2, self.network.width) :] *= self.trade_unit
+        weights[:, kernels.last_matrix(2, self.network.width) :] *= self.units.trade
         return weights

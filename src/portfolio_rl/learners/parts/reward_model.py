@@ -16,7 +16,8 @@ from scipy.optimize import nnls
 from portfolio_rl.arrays import Floats, Integers
 from portfolio_rl.compiled import compiled
 from portfolio_rl.learners.parts.breakpoints import KINK, KNOT, find_breakpoints
-from portfolio_rl.learners.parts.scales import RewardParts, Scales
+from portfolio_rl.learners.parts.reward_parts import RewardParts
+from portfolio_rl.learners.parts.scales import Scales
 from portfolio_rl.learners.parts.spline import EXTENT, MIDDLES, Spline, bend
 from portfolio_rl.problem.limits import Limits
 
@@ -31,8 +32,9 @@ _CHUNK = 2048  # steps at a time, so that the design stays in the processor's ca
 _FEWEST_STEPS = 50  # about two for each coefficient
 
 # The regression's first columns take either sign. The risk's bends follow, then the cost's.
-GAIN, LEVEL, RISK_TILT, COST_TILT = range(4)
+SLOPE, LEVEL, RISK_TILT, COST_TILT = range(4)
 _SIGNED = 4
+_HELD, _TRADE = range(2)  # the rows of `Steps.natural`
 
 
 class Steps(NamedTuple):
@@ -68,9 +70,9 @@ class RewardModel(NamedTuple):
             found[RISK_TILT], risk_rises, scales.centre, scales.position, box.low, box.high
         )
         cost = self.cost.slopes(found[COST_TILT], cost_rises, 0.0, scales.trade, -largest, largest)
-        slope = found[GAIN]
+        slope = found[SLOPE]
         cost, risk = cost.without_tilt().simplified(abs(slope)), risk.simplified(abs(slope))
-        return RewardParts(slope, self.slope_error, cost, risk, box)
+        return RewardParts(slope, self.slope_error, cost, risk, self.slope_error, box)
 
 
 def fit_rewards(
@@ -110,7 +112,8 @@ def _outlier_weights(steps: Steps, weights: Floats, sample: Integers, last_slope
     There a spline need only be right to within some per cent, which must not spoil it elsewhere.
     """
     penalties = last_slope * steps.predictor * steps.held - steps.reward
-    penalties = weights * (penalties - np.quantile(penalties[sample], 0.25))
+    least = np.quantile(penalties[sample], 0.25)  # about that of the best steps, despite the noise
+    penalties = weights * (penalties - least)
     ordinary = _OUTLYING * np.median(abs(penalties[sample]))
     return ordinary / np.maximum(penalties, ordinary) if ordinary > 0 else np.ones(len(weights))
 
@@ -132,8 +135,8 @@ def _splines(
             point.place for point in found if (point.variable, point.power) == (variable, power)
         ]
 
-    return risk.adding(places(0, KNOT), places(0, KINK)), cost.adding(
-        places(1, KNOT), places(1, KINK)
+    return risk.adding(places(_HELD, KNOT), places(_HELD, KINK)), cost.adding(
+        places(_TRADE, KNOT), places(_TRADE, KINK)
     )
 
 
@@ -147,7 +150,7 @@ def _design(
     trade_weights = weights * (scales.trade / scales.position)
 
     design = np.empty((_SIGNED + len(risk_bends) + len(cost_bends) + 1, len(held)))
-    design[GAIN] = weights * steps.predictor * steps.held / scales.position
+    design[SLOPE] = weights * steps.predictor * steps.held / scales.position
     design[LEVEL] = weights
     design[RISK_TILT] = -weights * held
     design[COST_TILT] = -trade_weights * trade
@@ -178,22 +181,29 @@ def _regress(gram: Floats, count: int, priors: Floats) -> tuple[Floats, float]:
     square, moment, total = gram[:-1, :-1], gram[:-1, -1], gram[-1, -1]
     # A trace of ridge, for columns that the data do not reach or that others span.
     square = square + np.diag(1e-12 * square.diagonal() + 1e-14 * square[LEVEL, LEVEL])
+
+    # Ordinary least squares first, to learn the size of the noise and of the returns.
     plain = np.linalg.solve(square, moment)
     variance = max(total - moment @ plain, 0) / max(count - len(plain), 1)
     covariance = variance * np.linalg.inv(square)
-    slope_error = math.sqrt(abs(covariance[GAIN, GAIN]))
+    slope_error = math.sqrt(abs(covariance[SLOPE, SLOPE]))
+    typical_return = math.hypot(plain[SLOPE], slope_error) or 1.0
 
     # Each prior is as wide as a typical return, or as far as the data clearly depart from it.
-    typical_return = math.hypot(plain[GAIN], slope_error) or 1.0
     errors = np.sqrt(abs(np.einsum("pc,cd,pd->p", priors, covariance, priors)))
     widths = np.maximum(typical_return, abs(priors @ plain) - _CLEAR * errors)
     # The priors weigh as much as the noise does, and a little even where there is none.
-    priors = priors * (math.sqrt(variance + 1e-8 * typical_return**2) / widths)[:, None]
-    root = cholesky(square + priors.T @ priors)
+    noise = math.sqrt(variance + 1e-8 * typical_return**2)
+    priors = priors * (noise / widths)[:, None]
+    return _convex_least_squares(square + priors.T @ priors, moment), slope_error
 
-    # Non-negative least squares, in which a coefficient of either sign is the difference of two.
-    signs = np.c_[np.eye(len(plain)), -np.eye(len(plain), _SIGNED)]
+
+def _convex_least_squares(square: Floats, moment: Floats) -> Floats:
+    """Solve the normal equations as nearly as can be, with no bend's coefficient below 0."""
+    root = cholesky(square)
     target = solve_triangular(root, moment, trans="T")
-    size = np.linalg.norm(target) or 1.0  # so that its tolerance suits any unit of money
+    size = np.linalg.norm(target) or 1.0  # so that the tolerance suits any unit of money
+    # A coefficient of either sign is the difference of two that are not negative.
+    signs = np.c_[np.eye(len(moment)), -np.eye(len(moment), _SIGNED)]
     parts, _ = nnls(root @ signs, target / size, maxiter=2000)
-    return size * signs @ parts, slope_error
+    return size * signs @ parts

@@ -51,8 +51,12 @@ class Slopes:
         kept.append(len(points) - 1)
         return Slopes(points[kept], slopes[kept])
 
-    def where(self, slope: float) -> float:
-        """The point at which the slope reaches this, or the nearer end if it never does."""
+    def first_at(self, slope: float) -> float:
+        """The lowest point at which the slope reaches this, or the nearer end if it never does."""
+        return float(np.interp(-slope, -self.slopes[::-1], self.points[::-1]))
+
+    def last_at(self, slope: float) -> float:
+        """The highest such point. It differs where the slope stays level."""
         return float(np.interp(slope, self.slopes, self.points))
 
     def at_zero(self) -> tuple[float, float]:

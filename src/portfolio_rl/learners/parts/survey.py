@@ -8,7 +8,8 @@ from portfolio_rl.learners.market import Market
 from portfolio_rl.learners.networks.kernels import matrix_shapes
 from portfolio_rl.learners.networks.proximal_policy import ProximalPolicy
 from portfolio_rl.learners.parts.reward_model import Steps, fit_rewards
-from portfolio_rl.learners.parts.scales import RewardParts, Scales, rescale
+from portfolio_rl.learners.parts.reward_parts import RewardParts
+from portfolio_rl.learners.parts.scales import Scales, rescale
 from portfolio_rl.problem.limits import Limits
 from portfolio_rl.problem.random_streams import Generators
 
@@ -20,11 +21,13 @@ _EPISODES_AT_ONCE = 32
 
 
 def _idle(box: Limits) -> ProximalPolicy:
-    """The policy that never trades within `box`."""
+    """The policy that never trades within `box`. With noise on its trades, it is a random walk."""
     first, second, third = (np.zeros(shape) for shape in matrix_shapes(2, 4))
     free = np.array([[-box.largest_trade, 0.0, 0.0, box.largest_trade], np.zeros(4)])
     riskless = np.array([[box.low, box.high], [0.0, 0.0]])
-    return ProximalPolicy(first, second, third, box.low, 1.0, free, riskless, box)
+    return ProximalPolicy(
+        first, second, third, centre=0.0, unit=1.0, cost=free, risk=riskless, limits=box
+    )
 
 
 class Survey:
@@ -101,6 +104,7 @@ class Survey:
             last_slope = self.parts[agent].slope if self.parts else 0.0
             model = fit_rewards(steps, scales, last_slope, self.weighted, self.kinked)
             seen = self.predictors[agent, : self.size]
-            self.scales[agent] = rescale(scales, model.parts(scales.box(limits)), seen, limits)
-            parts.append(model.parts(self.scales[agent].box(limits)))
+            in_old_box = model.parts(scales.box(limits))
+            self.scales[agent] = rescale(scales, in_old_box, seen, limits)
+            parts.append(model.parts(self.scales[agent].box(limits)))  # where it trades next
         self.parts = parts

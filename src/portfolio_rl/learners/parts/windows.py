@@ -35,7 +35,9 @@ class Windows:
         """The actor's decisions [agent, time·path] along predictors [agent, time, path]."""
         actor, half = self.actor, self.paths // 2
         shocks = np.array([each.standard_normal(half) for each in self.generators])
-        starts = np.hstack([actor.centre + actor.unit * shocks, self._ends[:, half:]])
+        starts = np.hstack(
+            [actor.units.centre + actor.units.position * shocks, self._ends[:, half:]]
+        )
         positions = actor.follow(predictors, starts)
         self._ends = positions[:, -1]
         on_arrival = positions[:, :-1].reshape(len(positions), -1)
