@@ -114,3 +114,16 @@ def test_with_no_risk_an_agent_that_cannot_profit_stays_flat(learner):
 def test_too_few_steps_to_fit_a_reward_give_an_agent_that_stays_flat():
     (policy,) = trained(prl.LINEAR_COST, prl.PostDecision(), 40).policies
     assert not policy(np.linspace(-4, 4, 9), 0.0).any()
+
+
+@pytest.mark.parametrize("learner", BETTER, ids=["PostDecision", "Pathwise"])
+def test_a_kink_in_the_risk_at_which_the_optimum_mostly_rests_is_learnt(learner):
+    problem = Problem(SIGNAL, Linear(1), Linear(1.5) + Quadratic(0.05))
+    assert prl.score(problem, trained(problem, learner, 115_000))["score"].item() > 0.95
+
+
+def test_post_decision_learns_a_noisy_benchmark_or_says_that_it_is_too_noisy():
+    problem = Problem(SIGNAL, Linear(1), Outside(0.3, 2, 20, 20), noise=3)
+    assert prl.score(problem, trained(problem, BETTER[0], 115_000))["score"].item() > 0.9
+    with pytest.raises(ValueError, match=r"noise.*Pathwise"):
+        prl.train(replace(problem, noise=100), BETTER[0])

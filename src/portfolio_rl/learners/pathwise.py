@@ -32,8 +32,8 @@ def worth_along_paths(windows: Windows, decision: Decision, returns: Tensor) -> 
     last position is worth its price.
     """
     last = slice(-windows.paths, None)
-    next_cost = decision.marginal_cost.roll(-windows.paths, dims=1)
-    next_carry = decision.carry.roll(-windows.paths, dims=1)
+    next_cost = windows.next_step(decision.marginal_cost)
+    next_carry = windows.next_step(decision.carry)
     one_step = returns + next_cost - decision.price
     one_step[:, last] = 0
     return decision.price + windows.sum_backwards(one_step, next_carry)

@@ -4,19 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
-import numpy as np
-from torch import Tensor
-
 from portfolio_rl import checks
 from portfolio_rl.learners.market import Market
 from portfolio_rl.learners.networks.kernels import BATCH
-from portfolio_rl.learners.networks.network import Adam, Network
 from portfolio_rl.learners.parts.marginal_actor import (
-    Decision,
     MarginalActor,
     MarginalSettings,
     tensor,
 )
+from portfolio_rl.learners.parts.marginal_critic import Critic
 from portfolio_rl.learners.parts.survey import PROBE, Survey
 from portfolio_rl.learners.parts.veto import vetted
 from portfolio_rl.learners.parts.windows import Windows, recorded
@@ -24,7 +20,6 @@ from portfolio_rl.learners.population import Checkpoint
 from portfolio_rl.problem.random_streams import Generators
 
 _WINDOW = 8  # steps
-_TRACE = 0.9  # the λ of TD(λ)
 _MEMORY = checks.at_least(100)  # fewer steps could not fit the reward model
 
 
@@ -91,7 +86,7 @@ class PostDecision(MarginalSettings):
             kinked=self.kink,
         )
         actor = MarginalActor(self, generators, self.batch)
-        critic = Critic(self, generators)
+        critic = Critic(generators, self.width, self.batch, self.discount)
         length = _WINDOW if steps >= _WINDOW else 1
         windows = Windows(actor, generators, length, self.batch // length, market.limits.start)
 
@@ -102,7 +97,7 @@ class PostDecision(MarginalSettings):
                 survey.trade(actor.policies(), total, self.exploration)
                 survey.refit()
                 actor.adopt(survey.scales, survey.parts)
-            slope = tensor(np.array([[own.slope] for own in survey.parts]) / actor.units.price)
+            critic.adopt(survey.scales, survey.parts)
 
             for rate_factor, done in zip(rate_factors, progress, strict=True):
                 times = windows.draw(survey.size)
@@ -111,9 +106,9 @@ class PostDecision(MarginalSettings):
                 predictor = tensor(predictors).flatten(1)
 
                 decision = windows.replay(predictors)
-                later = critic.network.constant(predictor, decision.next_position)
-                worth = slope * predictor + self.discount * later
-                critic.improve(windows, last_predictor, decision, worth, rate_factor)
+                worth = critic.worth(predictor, decision.next_position)
+                rate = self.critic_rate * rate_factor
+                worth = critic.improve(windows, last_predictor, decision, worth, rate)
                 actor.improve(decision, worth, rate_factor)
                 yield done
             if survey.size < steps:
@@ -121,30 +116,3 @@ class PostDecision(MarginalSettings):
 
         policies = vetted(actor.policies(), survey.parts, survey.predictors, market.limits.start)
         yield Checkpoint(steps, policies)
-
-
-class Critic:
-    """∂W/∂π′(p, π′): what one more unit held now will be worth on arrival at the next step."""
-
-    def __init__(self, settings: PostDecision, generators: Generators) -> None:
-        self.settings = settings
-        self.network = Network(generators, 2, settings.width, settings.batch)
-        self.adam = Adam(self.network, max_norm=1.0)
-
-    def improve(
-        self,
-        windows: Windows,
-        last_predictor: Tensor,
-        decision: Decision,
-        worth: Tensor,
-        rate_factor: float,
-    ) -> None:
-        """One step of TD(λ). Tensors are [agent, time·path], in natural units.
-
-        error(t) = worth on arrival(t) − critic(p(t − 1), π(t)) + λ·discount·carry(t)·error(t + 1)
-        """
-        estimate = self.network(last_predictor, decision.position)
-        one_step = decision.worth_on_arrival(worth) - estimate.detach()
-        errors = windows.sum_backwards(one_step, _TRACE * self.settings.discount * decision.carry)
-        losses = -errors * estimate  # has the semi-gradient of half the squared error
-        self.adam.descend(losses, self.settings.critic_rate * rate_factor)

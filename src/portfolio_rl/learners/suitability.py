@@ -13,10 +13,11 @@ from portfolio_rl.learners.parts.marginal_actor import MarginalSettings
 from portfolio_rl.learners.parts.reward_parts import RewardParts
 from portfolio_rl.learners.parts.scales import SAMPLE, Scales, settled_scales
 from portfolio_rl.learners.population import Learner
+from portfolio_rl.learners.post_decision import PostDecision
 from portfolio_rl.problem.definition import Problem
 from portfolio_rl.problem.penalties import Term
 from portfolio_rl.problem.random_streams import Stream, draw_paths
-from portfolio_rl.references.convex import check_convex_penalties
+from portfolio_rl.references.convex import OVERFLOWING, check_convex_penalties
 from portfolio_rl.references.optimum import solve
 
 _SMALLEST, _LARGEST = 1e-7, 1e7  # positions that a probe's zooming can reach
@@ -25,7 +26,7 @@ _DDPG_FARTHEST = 5.0  # the same for DDPG, whose networks read positions from 0
 _STEEPEST = 1e4  # typical prices; a steeper slope within `_NEAR` natural units is a wall
 _NEAR = 3.0
 _SLOWEST_GROWTH = 1.25  # the power of the position with which an unlimited risk must grow
-_OVERFLOWING = 1e100  # a penalty that passes this before it is infinite has only overflowed
+_NOISIEST = 150.0  # times the gain on a typical swing: the most noise that a far holding may add
 
 _REMEDY = {"cost": "max_trade", "risk": "min_position or max_position"}
 
@@ -36,16 +37,19 @@ def check_learnable(problem: Problem, learner: Learner) -> None:
         if isinstance(learner, FitThenSolve):
             solve(problem, tolerance=learner.tolerance)
         elif isinstance(learner, MarginalSettings):
-            _check_for_marginal_actor(problem, type(learner).__name__)
+            _check_for_marginal_actor(problem, learner)
         elif isinstance(learner, DDPG):
             _check_for_ddpg(problem, learner)
 
 
-def _check_for_marginal_actor(problem: Problem, name: str) -> None:
+def _check_for_marginal_actor(problem: Problem, learner: MarginalSettings) -> None:
+    name = type(learner).__name__
     _check_finite(problem, name)
     check_convex_penalties(problem)
     scales = _checked_scales(problem, name)
     _check_growth(problem, scales, name)
+    if isinstance(learner, PostDecision):
+        _check_reward_noise(problem, scales)
 
 
 def _check_for_ddpg(problem: Problem, learner: DDPG) -> None:
@@ -90,7 +94,7 @@ def _infinite_wall(penalty: Term, start: float, end: float) -> float | None:
     points = start + math.copysign(length, end - start) * shares
     values = penalty(points)
     first = np.isfinite(values).argmin()
-    if np.isfinite(values[first]) or (first > 0 and values[first - 1] > _OVERFLOWING):
+    if np.isfinite(values[first]) or (first > 0 and values[first - 1] > OVERFLOWING):
         return None
     return round(float(points[first]), 12)
 
@@ -127,13 +131,13 @@ def _check_slopes(parts: RewardParts, scales: Scales, name: str) -> None:
         ("cost", parts.cost, near * scales.trade),
         ("risk", parts.risk, near * scales.position + scales.centre),
     ]:
-        steepness = abs(np.interp(points, table.points, table.slopes)).max() / scales.price
-        if steepness > _STEEPEST:
+        steepness = abs(np.interp(points, table.points, table.slopes)) / scales.price
+        if steepness.max() > _STEEPEST:
             raise ValueError(
-                f"{name} cannot learn a {part} that rises like a wall: close to where it would "
-                f"trade, the slope is {steepness:,.0f} times a typical one, and the most is "
-                f"{_STEEPEST:,.0f}. Give the Problem a {_REMEDY[part]} in its place, or use "
-                "FitThenSolve"
+                f"{name} cannot learn a {part} that rises like a wall: at "
+                f"{points[steepness.argmax()]:.3g}, close to where it would trade, the slope is "
+                f"over {_STEEPEST:,.0f} times a typical one. Give the Problem a {_REMEDY[part]} "
+                "that stops short of that, or use FitThenSolve"
             )
 
 
@@ -152,3 +156,14 @@ def _check_growth(problem: Problem, scales: Scales, name: str) -> None:
                 f"not ^{power:.2f}, or its reward comes from rare, huge positions: "
                 "give the Problem a max_position, or use FitThenSolve"
             )
+
+
+def _check_reward_noise(problem: Problem, scales: Scales) -> None:
+    """A learner that sees only rewards meets the return's noise on all that it holds."""
+    noise = problem.noise * scales.exposure
+    if scales.exposure > _NEAR and noise > _NOISIEST * abs(problem.signal.weight):
+        raise ValueError(
+            f"PostDecision sees only rewards, and on a holding near {scales.centre:.3g} their "
+            "noise would drown all that its trades do: count positions from that holding, or use "
+            "Pathwise or FitThenSolve, which see the returns"
+        )

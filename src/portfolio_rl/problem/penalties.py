@@ -135,8 +135,9 @@ class Penalty(Term):
             )
         if (np.isnan(values) & defined).any():
             raise ValueError(
-                f"{self!r} returned NaN: it must accept 0 and either sign, unless the Problem's "
-                "min_position or max_position keeps those out"
+                f"{self!r} returned NaN: it needs a value for every trade or position that the "
+                "Problem's limits allow, the limits themselves included. Narrow those, or fill "
+                "in the value, as scipy.special.xlogy(x, x) does for x·log x at 0"
             )
         return values
 

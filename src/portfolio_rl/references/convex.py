@@ -7,6 +7,7 @@ from portfolio_rl.problem.definition import Problem
 from portfolio_rl.problem.penalties import Power, Short, Term
 
 STEEPEST = 1e9  # stands for a slope that overflows; no signal of size 1 pays for as much
+OVERFLOWING = 1e100  # a penalty that passes this before it is infinite has only overflowed
 _PROBES_PER_E_FOLD = 100  # so neighbouring probes are 1% apart
 _INSET = 1e-10  # a step in from an edge, as a share of its size, that rounding cannot undo
 

@@ -74,11 +74,14 @@ def _check_bounded(problem: Problem) -> None:
         if np.isfinite(limit) or convex.outgrows_lines(risk, limits.start, side):
             continue
         wall = convex.finite_reach(risk, limits.start, limit)
-        advice = f". It is infinite beyond {wall:.6g}: if that is meant, set {name} there"
+        if np.isfinite(wall) and risk(np.array([wall]))[0] < convex.OVERFLOWING:
+            raise ValueError(
+                f"solve needs a finite risk, but {risk!r} is infinite beyond {wall + 0.0:.6g}: "
+                f"if that is a limit, set {name} there"
+            )
         raise ValueError(
             f"solve needs a {name}, or a risk that grows faster than linearly on that side, such "
             f"as Quadratic: with risk={risk!r} the best position may be unbounded"
-            + (advice if np.isfinite(wall) else "")
         )
 
 

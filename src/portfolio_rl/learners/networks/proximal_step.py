@@ -23,6 +23,7 @@ from portfolio_rl.learners.networks.lanes import Pointer, at
 
 POINTS, SLOPES = 0, 1  # a table's rows
 LARGEST = 1e100  # no entry of a table is larger, and a larger wish counts as this
+_BESIDE = 1e-5  # of the range of positions: wider than a tabulated kink
 _WALL = 1e300  # the slope at a limit, which no wish outweighs
 
 
@@ -126,6 +127,25 @@ def proximal_step(tables: Penalties, position: float, wish: float) -> Step:
         remaining -= rise
 
 
+@inlined
+def _one_sided(tables: Penalties, position: float, wish: float, step: Step) -> Step:
+    """At rest on a kink of the risk, the two slopes can share the wish in many ways.
+
+    Take the way of a position just beside the kink, on the side towards which the wish leans. That
+    is the one that tells whether leaving the kink would pay.
+    """
+    cost, risk, zero = tables
+    low, high = risk.points[0], risk.points[risk.size - 1]
+    beside = _BESIDE * (high - low)
+    if not (abs(step.trade) < beside and low + beside < position < high - beside):
+        return step
+    left, right = _locate(risk, position - beside)[1], _locate(risk, position + beside)[1]
+    for_cost = wish - (right if wish > (left + right) / 2 else left)
+    cost_slope = min(max(for_cost, cost.slopes[zero]), cost.slopes[zero + 1])
+    cost_share = 1.0 if cost_slope == for_cost else 0.0
+    return Step(step.trade, cost_slope, wish - step.trade - cost_slope, 0.0, cost_share)
+
+
 @compiled
 def proximal_steps(cost: Floats, risk: Floats, positions: Floats, wishes: Floats) -> Floats:
     """The fields of `Step` [field, state], for positions and wishes [state]."""
@@ -133,6 +153,7 @@ def proximal_steps(cost: Floats, risk: Floats, positions: Floats, wishes: Floats
     fields = np.empty((5, len(positions)))
     for state in range(len(positions)):
         step = proximal_step(tables, positions[state], wishes[state])
+        step = _one_sided(tables, positions[state], wishes[state], step)
         for field in range(5):
             fields[field, state] = step[field]
     return fields

@@ -72,7 +72,9 @@ class RewardModel(NamedTuple):
         cost = self.cost.slopes(found[COST_TILT], cost_rises, 0.0, scales.trade, -largest, largest)
         slope = found[SLOPE]
         cost, risk = cost.without_tilt().simplified(abs(slope)), risk.simplified(abs(slope))
-        return RewardParts(slope, self.slope_error, cost, risk, self.slope_error, box)
+        return RewardParts(
+            slope, self.slope_error, cost, risk, self.slope_error * scales.exposure, box
+        )
 
 
 def fit_rewards(
@@ -103,7 +105,9 @@ def fit_rewards(
         chunk = slice(start, start + _CHUNK)
         design = _design(steps.take(chunk), weights[chunk], scales, *bends)
         gram = gram + design @ design.T
-    return RewardModel(scales, risk, cost, *_regress(gram, count, _priors(risk, cost)))
+    return RewardModel(
+        scales, risk, cost, *_regress(gram, count, _priors(risk, cost), scales.exposure)
+    )
 
 
 def _outlier_weights(steps: Steps, weights: Floats, sample: Integers, last_slope: float) -> Floats:
@@ -176,7 +180,7 @@ def _priors(risk: Spline, cost: Spline) -> Floats:
     return block_diag(tilt, risk_changes, np.vstack([cost_changes, asymmetries]))
 
 
-def _regress(gram: Floats, count: int, priors: Floats) -> tuple[Floats, float]:
+def _regress(gram: Floats, count: int, priors: Floats, exposure: float) -> tuple[Floats, float]:
     """The coefficients, and the slope's standard error, from the design's Gram matrix."""
     square, moment, total = gram[:-1, :-1], gram[:-1, -1], gram[-1, -1]
     # A trace of ridge, for columns that the data do not reach or that others span.
@@ -187,7 +191,7 @@ def _regress(gram: Floats, count: int, priors: Floats) -> tuple[Floats, float]:
     variance = max(total - moment @ plain, 0) / max(count - len(plain), 1)
     covariance = variance * np.linalg.inv(square)
     slope_error = math.sqrt(abs(covariance[SLOPE, SLOPE]))
-    typical_return = math.hypot(plain[SLOPE], slope_error) or 1.0
+    typical_return = math.hypot(plain[SLOPE], exposure * slope_error) or 1.0
 
     # Each prior is as wide as a typical return, or as far as the data clearly depart from it.
     errors = np.sqrt(abs(np.einsum("pc,cd,pd->p", priors, covariance, priors)))
@@ -200,7 +204,7 @@ def _regress(gram: Floats, count: int, priors: Floats) -> tuple[Floats, float]:
 
 def _convex_least_squares(square: Floats, moment: Floats) -> Floats:
     """Solve the normal equations as nearly as can be, with no bend's coefficient below 0."""
-    root = cholesky(square)
+    root = cholesky(square + np.diag(1e-12 * square.diagonal()))  # rounding must leave it positive
     target = solve_triangular(root, moment, trans="T")
     size = np.linalg.norm(target) or 1.0  # so that the tolerance suits any unit of money
     # A coefficient of either sign is the difference of two that are not negative.

@@ -39,9 +39,12 @@ class RewardParts(NamedTuple):
         return math.copysign(abs(self.slope) + 2 * self.slope_error, self.slope)
 
     def safest(self, preferred: float) -> float:
-        """Of the positions whose risk cannot be told from the least, the nearest to `preferred`."""
+        """`preferred` if its risk cannot be told from the least, else the nearest of least risk."""
         _, spread = self.cost.at_zero()
-        flat = 2 * self.risk_error + _ROUNDING * max(abs(self.slope), spread)
+        flat = _ROUNDING * max(abs(self.slope), spread)
+        uncertain = flat + 2 * self.risk_error
+        if self.risk.first_at(-uncertain) <= preferred <= self.risk.last_at(uncertain):
+            return preferred
         return min(max(preferred, self.risk.first_at(-flat)), self.risk.last_at(flat))
 
     def tables(self, step_size: float, horizon: float = 1.0) -> tuple[Floats, Floats]:

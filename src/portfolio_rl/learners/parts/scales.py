@@ -37,6 +37,11 @@ class Scales(NamedTuple):
         size = min(1.0, limits.largest_trade / 2)
         return cls(limits.start, size, size, price=1.0)
 
+    @property
+    def exposure(self) -> float:
+        """The size of a typical position, in natural units. The reward's noise grows with it."""
+        return math.hypot(1, self.centre / self.position)
+
     def box(self, limits: Limits, reach: float = REACH) -> Limits:
         """The problem's limits, narrowed to `reach` natural units about the centre."""
         extent = reach * self.position
@@ -52,7 +57,9 @@ def rescale(scales: Scales, parts: RewardParts, predictors: Floats, limits: Limi
 
     # Noise in a fit looks like a penalty, and would shrink the units for ever. So take the signal
     # to be strong. Where trades are rare, take the sizes that a still stronger one would call for.
-    slope = parts.strongest_slope
+    slope = math.copysign(
+        abs(parts.slope) + 2 * max(parts.slope_error, parts.risk_error), parts.slope
+    )
     predictors = predictors[:SAMPLE] - predictors[:SAMPLE].mean()
     if slope != 0:
         for doublings in range(_DOUBLINGS):

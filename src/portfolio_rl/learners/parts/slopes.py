@@ -59,6 +59,12 @@ class Slopes:
         """The highest such point. It differs where the slope stays level."""
         return float(np.interp(slope, self.slopes, self.points))
 
+    def largest_kink(self) -> tuple[float, float, float]:
+        """Its point, and the slopes left and right of it. With no kink, those two are equal."""
+        jumps = np.where(np.diff(self.points) == 0, np.diff(self.slopes), 0.0)
+        node = jumps.argmax()
+        return self.points[node], self.slopes[node], self.slopes[node] + jumps[node]
+
     def at_zero(self) -> tuple[float, float]:
         """A cost's slopes just left of 0, and just right."""
         slopes = self.slopes[self.points == 0]

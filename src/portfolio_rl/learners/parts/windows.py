@@ -4,6 +4,7 @@ A trade does not move the predictor, so any window can be replayed from any posi
 """
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from portfolio_rl.arrays import Floats, Integers
@@ -42,6 +43,10 @@ class Windows:
         self._ends = positions[:, -1]
         on_arrival = positions[:, :-1].reshape(len(positions), -1)
         return actor.decide(tensor(predictors).flatten(1), on_arrival)
+
+    def next_step(self, values: Tensor) -> Tensor:
+        """x(t + 1) for values x [agent, time·path], with 0 past a window's end."""
+        return torch.nn.functional.pad(values[:, self.paths :], (0, self.paths))
 
     def sum_backwards(self, terms: Tensor, carry: Tensor) -> Tensor:
         """x(t) = terms(t) + carry(t)·x(t + 1), where x is 0 past a window's end.
