@@ -58,7 +58,7 @@ def _value_at_anchor(stage: Stage) -> Floats:
     """W at each knot, less its mean: W(p) = return·anchor + discount·E[gain(p′) + W(p′) | p]."""
     bellman, grid = stage.bellman, stage.bellman.quadrature
     earned = bellman.problem.signal.weight * bellman.problem.anchor * grid.knots
-    gains = bellman.gains(stage.values)
+    gains = bellman.trade_surpluses(stage.values)
     next_gains = grid.expect @ (gains - grid.weights @ gains)
 
     identity = np.eye(len(grid.knots))

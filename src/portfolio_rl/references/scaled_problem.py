@@ -77,7 +77,8 @@ def _check_bounded(problem: Problem) -> None:
         if np.isfinite(wall) and risk(np.array([wall]))[0] < convex.OVERFLOWING:
             raise ValueError(
                 f"solve needs a finite risk, but {risk!r} is infinite beyond {wall + 0.0:.6g}: "
-                f"if that is a limit, set {name} there"
+                f"if that is a limit, set {name} there. If it has only overflowed, it must grow "
+                "faster than linearly"
             )
         raise ValueError(
             f"solve needs a {name}, or a risk that grows faster than linearly on that side, such "

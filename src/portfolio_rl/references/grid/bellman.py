@@ -90,7 +90,7 @@ class Bellman:
         steepest = 8 * self.quadrature.points[-1] / (1 - abs(problem.signal.rho))
         return exact.clip(-steepest, steepest)
 
-    def gains(self, values: Floats) -> Floats:
+    def trade_surpluses(self, values: Floats) -> Floats:
         """At each point, the value that the best trade from the anchor adds, net of its cost."""
         problem = self.problem
         trades = self.respond(values, np.array([problem.anchor])).trades[:, 0]
@@ -104,7 +104,7 @@ class Bellman:
         Being at the anchor is worth as much on average now as a step later. So this is the mean of
         what the best trade from there adds.
         """
-        return float(self.quadrature.weights @ self.gains(values))
+        return float(self.quadrature.weights @ self.trade_surpluses(values))
 
     def value_from_anchor(self, rows: Floats, ends: Floats) -> Floats:
         """Each row of marginal values [row, holding], integrated from the anchor to its own end."""
