@@ -317,3 +317,9 @@ def test_with_nothing_to_gain_a_real_loss_fails_and_a_negligible_one_does_not(mo
     problem = prl.Problem(money * SIGNAL, prl.Linear(60 * money), prl.Quadratic(0.3 * money))
     scores = prl.score(problem, [linear(1, 1), lambda p, x: 0.005 - x, linear(0, 0)])
     assert scores.failed.tolist() == [True, False, False]
+
+
+def test_holding_still_is_no_failure_where_trading_gains_next_to_nothing():
+    problem = prl.Problem(prl.AR1(0.9), prl.Linear(1), prl.Quadratic(0.3), min_position=5)
+    scores = prl.score(problem, [lambda p, x: 0 * x, lambda p, x: 5.1 - x], paths=64)
+    assert scores.failed.tolist() == [False, True]

@@ -30,6 +30,7 @@ from portfolio_rl.references.optimum import Optimum, solve
 
 FAILURE = 0.5  # an agent that scores less has failed
 _NEGLIGIBLE = 0.01  # a loss below this share of the expected return's size, for each unit held
+_IMPERCEPTIBLE = 1e-5  # and a loss below this share of the reward itself
 _PATHS = Rule("a whole number, 2 or more", lambda x: 2 <= x < math.inf and x == int(x), int)
 
 
@@ -208,12 +209,13 @@ def _falls_far_short(problem: Problem, reward: float, gap: float, yardstick: _Ya
     """Whether an agent gives up over half of what the reference gains by trading.
 
     Unlike the score, this has a meaning where the reference earns nothing or loses, and a constant
-    in the reward does not change it. Where there is nothing to gain, any loss counts that is not
+    in the reward hardly changes it. Where there is nothing to gain, any loss counts that is not
     negligible beside the returns at stake on the `gap` between the two positions.
     """
     best = yardstick.rewards.mean()
     gain = abs(best - yardstick.passive)
-    negligible = _NEGLIGIBLE * abs(problem.signal.weight) * gap + yardstick.error
+    at_stake = abs(problem.signal.weight) * gap
+    negligible = _NEGLIGIBLE * at_stake + _IMPERCEPTIBLE * abs(best) + yardstick.error
     return not best - reward <= (1 - FAILURE) * gain + negligible  # a NaN reward fails too
 
 
