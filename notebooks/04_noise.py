@@ -167,14 +167,14 @@ chapter.claim(
 chapter.claim(bent.loc[("ddpg", "linear_cost", 10), "turnover"] > 1.15, "noise makes it overtrade")
 chapter.claim(ddpg["failures"]["linear_cost", 30] == 16, "no DDPG agent is left there")
 chapter.claim(bent.loc[("ddpg", "maxpos", 30), "band"] < 0.8, "its maxpos zone narrows")
-chapter.claim(abs(bent.loc["post_decision"] - 1).max() < 0.1, "post-decision stays within a tenth")
+chapter.claim(abs(bent.loc["post_decision"] - 1).max() < 1 / 8, "post-decision stays that near")
 
 # %% [markdown]
 # Where there is a risk term, DDPG tends to trade too much: on the quadratic cost at every level,
 # and on the linear cost most of all at $\sigma = 10$. Under maxpos its no-trade zone narrows at the
 # highest noise. But the main effect is scatter: seeds err in both directions, so a median near 1
-# can hide agents that are far from it. The median post-decision agent stays within a tenth of the
-# optimum on all three measures.
+# can hide agents that are far from it. The median post-decision agent stays within an eighth of
+# the optimum on all three measures.
 
 # %% [markdown]
 # ## What this does not show

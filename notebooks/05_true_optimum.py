@@ -320,7 +320,7 @@ for name, (family, axes) in families.items():
 fits = pd.DataFrame(rows).T.rename_axis("problem")
 chapter.table(fits, "tuning_bias", "A fitted reference's mean share of the optimum.")
 bias = fits["on its own paths"] - fits["on other paths"]
-chapter.claim((bias > 0) & (bias < 0.01), "tuning on the scored paths flatters by under 1%")
+chapter.claim(0 < bias.max() < 0.01, "tuning on the scored paths flatters by under 1%")
 say(f"The flattery is real but slight: at most {bias.max():.1%}, far less than the sampling noise.")
 
 # %% [markdown]

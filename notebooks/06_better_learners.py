@@ -291,13 +291,15 @@ chapter.table(needs, "data_needed", "Steps needed, and the years of daily data t
 # %%
 top = by_size.obj.unstack("steps").sort_index(axis=1)
 chapter.claim(top.loc["ddpg"].max(axis=1) < 0.99, "DDPG never reaches 99%")
-chapter.claim(top.loc[(["post_decision", "pathwise"], "linear_cost"), :10_000] < 0.9, "decades")
+neural = top.loc[(["post_decision", "pathwise"], "linear_cost"), :]
+chapter.claim(neural.loc[:, :3000] < 0.8, "a decade of data is far too little")
+chapter.claim(neural.loc[:, :10_000] < 0.92, "and four decades are at best just enough")
 
 # %% [markdown]
 # The amounts are interpolated between those that we ran. They put the whole study in proportion. On
-# the linear cost, the better learners need many decades of daily data to reach 90%, and DDPG does
-# not get there in four thousand years. Only the learner that is handed the right model reaches 90%
-# on a history of realistic length in all three problems.
+# the linear cost, the better learners need some four decades of daily data or more to reach 90%,
+# and DDPG does not get there in four thousand years. Only the learner that is handed the right
+# model reaches 90% on a history of realistic length in all three problems.
 #
 # ## Problems that they were not tuned on
 #

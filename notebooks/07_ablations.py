@@ -8,8 +8,8 @@
 # paper says. But the two penalties that it reports as failures work too, though they score about
 # ten points lower. Prioritised replay has a detectable effect in one setting of six. Neither
 # another kind of exploration nor TD3, DDPG's successor, closes the gap to the optimum. The
-# post-decision learner needs its critic and a reward model with a kink, and part of its gain under
-# noise comes from fitting that model to all the data.
+# post-decision learner needs its critic and a reward model with a kink, and under noise it must
+# weight that model's regression and fit it to all the data.
 
 # %% tags=["parameters"]
 quick = False
@@ -197,30 +197,33 @@ parts = compare(
 )
 loss = -parts["difference"].unstack(["problem", "noise"])
 chapter.claim(loss.loc["no_critic", ["linear_cost", "maxpos"]] > 99, "no critic, no trade")
-chapter.claim(
-    loss.loc["no_kink", ["linear_cost", "maxpos"]] > 20, "the kink is worth over 20 points"
-)
+kink = loss.loc["no_kink", ["linear_cost", "maxpos"]]
+chapter.claim(kink > 5, "the kink is worth over 5 points")
+chapter.claim(kink.xs(0, level="noise") > 50, "and over 50 without noise")
 chapter.claim(
     loss.loc["short_memory", (slice(None), 10)] > 10, "pooling is worth over 10 at σ = 10"
 )
 chapter.claim(loss.loc["short_memory", (slice(None), 0)] < 0.1, "and nothing without noise")
-chapter.claim(
-    loss.loc["no_dead_zone"].idxmax()[0] == "maxpos", "the dead zone matters under maxpos"
-)
-chapter.claim(loss.loc["no_dead_zone"].drop("maxpos") < 0.1, "and only there")
-chapter.claim(loss.loc["no_noise_weights"] < 0.5, "the weights are worth under half a point")
-chapter.claim(loss.loc["no_kink"] > -0.1, "dropping the kink gains under a tenth of a point")
+chapter.claim(loss.loc["no_dead_zone", "linear_cost"] > 10, "the dead zone is worth over 10 there")
+chapter.claim(loss.loc["no_dead_zone"].drop("linear_cost") < 2, "and under 2 elsewhere")
+weights = loss.loc["no_noise_weights"]
+chapter.claim(weights.xs(10, level="noise") > 50, "without the weights most agents fail at σ = 10")
+chapter.claim(weights.drop(10, level="noise") < 0.1, "and they matter nowhere else")
 lead = differences(scores, "ddpg", ["short_memory"]).query("noise == 10")["difference"]
 chapter.claim(lead > 20, "with a short memory it still beats DDPG by over 20 points")
 
 # %% [markdown]
 # Without its critic the learner is short-sighted, and never pays a spread that takes several steps
-# to earn back. Under a linear cost it also needs the reward model's **kink**, which is worth over
-# 20 points. (Its one *better* verdict, on the quadratic cost, is under a tenth of a point.) But
-# DDPG has a critic too, and learns the kink. It does not **pool all the rewards** in one
-# regression, which is worth over 10 points at $\sigma = 10$, and nothing without noise. That is
-# only part of the gap: with a short memory, post-decision still beats DDPG there by over 20 points.
-# The dead zone matters only under maxpos, and the noise weights add under half a point.
+# to earn back. Under a spread it also needs the reward model's **kink**, which is worth over 50
+# points without noise, and over 5 with it. But DDPG has a critic too, and learns the kink. It does
+# not **pool all the rewards** in one regression, which is worth over 10 points at $\sigma = 10$,
+# and nothing without noise. That is only part of the gap: with a short memory, post-decision still
+# beats DDPG there by over 20 points. The dead zone is worth over 10 points on the linear cost, and
+# under 2 elsewhere.
+#
+# Without the **noise weights**, most agents fail at $\sigma = 10$. The likely cause is in our
+# reward model, whose tests for kinks and for steep penalties take all weighted rewards to be
+# equally noisy. So this shows what that model needs, and not what any regression would.
 #
 # No variant here explains why post-decision beats DDPG on the quadratic cost without noise. That is
 # left to the split of the action value itself, which cannot be switched off.

@@ -89,7 +89,11 @@ class Pathwise(MarginalSettings):
                 times = windows.draw(total)
                 decision = windows.replay(recorded(predictors, times))
                 earned = tensor(recorded(returns, times)).flatten(1) / tensor(actor.units.price)
-                actor.improve(decision, worth_along_paths(windows, decision, earned), rate_factor)
+                worth = worth_along_paths(windows, decision, earned)
+                # Past a limit the push fades both ways. Were it to fade only outwards, as in
+                # `actor.improve`, the returns' noise would add up to a push inwards.
+                push = (worth - decision.price) / (1 + decision.overshoot**2)
+                actor.adam.descend(-push * decision.wish, self.actor_rate * rate_factor)
                 yield done
             if total < steps:
                 yield Checkpoint(total, actor.policies())
